@@ -1,0 +1,30 @@
+"""The types and protocols that plugins import. Importing this loads neither numpy nor torch."""
+
+from aacsel.api.backends import Captioner, Hypotheses, StepModel, Vocabulary
+from aacsel.api.clips import Audio, Clip
+from aacsel.api.components import API_VERSION, Component, MetricComponent, hookimpl, option
+from aacsel.api.errors import AacselError
+from aacsel.api.metrics import Caption, MeanMetric, Metric, Statistics
+from aacsel.api.strategies import Candidate, Choice, Pool
+
+__all__ = [
+    "API_VERSION",
+    "AacselError",
+    "Audio",
+    "Candidate",
+    "Caption",
+    "Captioner",
+    "Choice",
+    "Clip",
+    "Component",
+    "Hypotheses",
+    "MeanMetric",
+    "Metric",
+    "MetricComponent",
+    "Pool",
+    "Statistics",
+    "StepModel",
+    "Vocabulary",
+    "hookimpl",
+    "option",
+]

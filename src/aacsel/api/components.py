@@ -1,0 +1,48 @@
+"""Light descriptions of components: what the four plugin hooks return."""
+
+from __future__ import annotations
+
+from dataclasses import MISSING, dataclass, field
+from typing import Any, Literal
+
+import pluggy
+
+API_VERSION = 1
+
+hookimpl = pluggy.HookimplMarker("aacsel")
+
+
+def option(default: Any = MISSING, *, help: str = "") -> Any:
+    """A field of an options dataclass, with the text that `--help` shows for it."""
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass(frozen=True)
+class Component:
+    """A backend, strategy or reader, described without importing it."""
+
+    name: str
+    summary: str
+    target: str
+    """Where the object is, as `package.module:attribute`."""
+    options: type | None = None
+    """A dataclass of settings. The target receives an instance of it, or None."""
+
+
+@dataclass(frozen=True)
+class MetricComponent(Component):
+    """A metric. Its target is called with the references and returns a `Metric`."""
+
+    scores: tuple[str, ...] = ()
+    """The names of the scores that it gives, if not just `name`."""
+    tier: Literal["exact", "estimate", "official"] = "exact"
+    """`--scorer builtin` never uses an official part, and `--scorer official` never an estimate."""
+    needs: tuple[str, ...] = ()
+    """Other scores whose per-clip values `Metric.statistics` receives."""
+    check: str | None = None
+    """A quick function, named like `target`: it returns what is missing and the fix, or None."""
+    lower_is_better: bool = False
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return self.scores or (self.name,)

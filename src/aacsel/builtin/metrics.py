@@ -1,0 +1,66 @@
+"""The metrics of the DCASE captioning task."""
+
+from aacsel.api import MetricComponent, hookimpl
+
+
+@hookimpl
+def aacsel_metrics() -> list[MetricComponent]:
+    return [
+        MetricComponent(
+            "bleu",
+            "BLEU-1 to BLEU-4.",
+            "aacsel.scoring.bleu:Bleu",
+            scores=("bleu_1", "bleu_2", "bleu_3", "bleu_4"),
+        ),
+        MetricComponent("rouge_l", "ROUGE-L.", "aacsel.scoring.rouge:RougeL"),
+        MetricComponent(
+            "meteor",
+            "METEOR 1.5, on Java.",
+            "aacsel.scoring.official.meteor:Meteor",
+            tier="official",
+            check="aacsel.scoring.official.parts:meteor_problem",
+        ),
+        MetricComponent("cider_d", "CIDEr-D.", "aacsel.scoring.cider:CiderD"),
+        MetricComponent(
+            "spice",
+            "SPICE 1.0 on CoreNLP 3.6.0, on Java.",
+            "aacsel.scoring.official.spice:Spice",
+            tier="official",
+            check="aacsel.scoring.official.parts:spice_problem",
+        ),
+        MetricComponent(
+            "spice-estimate",
+            "An estimate of SPICE.",
+            "aacsel.scoring.spice_estimate:SpiceEstimate",
+            scores=("spice",),
+            tier="estimate",
+        ),
+        MetricComponent(
+            "spider",
+            "The mean of CIDEr-D and SPICE.",
+            "aacsel.scoring.spider:Spider",
+            needs=("cider_d", "spice"),
+        ),
+        MetricComponent(
+            "fer",
+            "The share of captions that FENSE's error detector flags.",
+            "aacsel.scoring.official.detector:FluencyDetector",
+            tier="official",
+            check="aacsel.scoring.official.parts:detector_problem",
+            lower_is_better=True,
+        ),
+        MetricComponent(
+            "fer-estimate",
+            "An estimate of the fluency flag, with a reason for each.",
+            "aacsel.scoring.fluency_estimate:FluencyEstimate",
+            scores=("fer",),
+            tier="estimate",
+            lower_is_better=True,
+        ),
+        MetricComponent(
+            "spider_fl",
+            "SPIDEr, cut to a tenth on each flagged caption.",
+            "aacsel.scoring.spider:SpiderFl",
+            needs=("spider", "fer"),
+        ),
+    ]

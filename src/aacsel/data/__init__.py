@@ -1,0 +1,1 @@
+"""Caption files, data set readers, audio and generated soundscapes."""

@@ -1,0 +1,59 @@
+"""Reading and writing users' files."""
+
+from __future__ import annotations
+
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+
+from aacsel.api import AacselError
+
+MAX_TEXT_BYTES = 512 * 2**20
+STANDARD_INPUT = Path("-")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252; `-` is standard input."""
+    try:
+        if path == STANDARD_INPUT:
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(limit + 1)
+    except OSError as error:
+        raise AacselError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    if len(data) > limit:
+        raise AacselError(f"{path}: larger than the limit of {limit // 2**20} MiB.")
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
+    if text is None or "\0" in str(text):
+        raise AacselError(f"{path}: not a text file. Save it as CSV or JSON in UTF-8.")
+    return str(text)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` on success, so no reader sees half a file."""
+    target = path.resolve()
+    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise AacselError(f"{path}: cannot be written ({error.strerror or error}).") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode())

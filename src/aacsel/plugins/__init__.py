@@ -1,0 +1,1 @@
+"""Plugin hooks, discovery and options."""

@@ -1,0 +1,1 @@
+"""The tokeniser, the metrics, and the comparison of systems."""

@@ -1,0 +1,28 @@
+"""Helpers that several test modules share."""
+
+import csv
+import os
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+SHARED = REPOSITORY.parent / "shared"
+
+
+def require(condition, reason):
+    """Skip where something optional is absent. CI has everything, so there it is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def shared(relative):
+    """A path under ../shared, the folder of public data that is not part of the repository."""
+    path = SHARED / relative
+    require(path.exists(), f"../shared/{relative} is absent")
+    return path
+
+
+def read_rows(path):
+    with Path(path).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
