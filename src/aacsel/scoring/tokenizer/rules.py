@@ -1,0 +1,186 @@
+"""The kinds of token, as patterns over a text's shape (see `characters`).
+
+At each position the longest match wins, and the earlier rule wins a tie. Where a pattern has a
+group, the group is the token, and the rest is context that counts only toward the length.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from aacsel.scoring.tokenizer import characters as kinds
+from aacsel.scoring.tokenizer import words
+
+
+class Rule(NamedTuple):
+    pattern: re.Pattern[str]
+    spell: Callable[[str], str]
+    """Turns the matched text into the token."""
+
+
+_BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
+_ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": "''", "&apos;": "'", "&nbsp;": ""}
+_ENTITIES |= {"&mdash;": "--", "&ndash;": "--", "&md;": "--"}
+_SYMBOL_SPELLINGS = str.maketrans(_BRACKETS | kinds.SPELLINGS)
+_QUOTE_SPELLINGS = str.maketrans(kinds.QUOTES)
+
+_ASCII_ALNUM = "[A-Za-z0-9]"
+_LETTER = f"[A-Za-z{kinds.LETTER}]"
+_ALNUM = rf"[A-Za-z\d{kinds.LETTER}]"
+_ACCENTED = "&[aeiouAEIOU](?:acute|grave|uml);"
+_WORD_START = f"(?:[A-Za-z{kinds.LETTER}{kinds.MARK}{kinds.SOFT_HYPHEN}]|{_ACCENTED})"
+_WORD_PART = rf"(?:[A-Za-z\d{kinds.LETTER}{kinds.MARK}{kinds.SOFT_HYPHEN}]|{_ACCENTED})"
+_WORD = f"{_WORD_START}{_WORD_PART}*(?:[.!?]{_WORD_START}{_WORD_PART}*)*"
+_APOSTROPHE = "(?:['’]|&apos;)"
+_LOOSE_APOSTROPHE = "(?:['’`‘‛]|&apos;)"
+_CLITIC = f"{_APOSTROPHE}(?i:[smd]|re|ve|ll)"
+_NOT = f"[nN]{_LOOSE_APOSTROPHE}[tT]"
+_INITIALS = r"[A-Za-z](?:\.[A-Za-z])+"
+_NAME_PART = f"(?:[dDlLoO]{_LOOSE_APOSTROPHE}{_ALNUM})?{_ALNUM}+"
+_COMPOUND = f"{_NAME_PART}(?:[-_{kinds.HYPHEN}]{_NAME_PART})*"
+_DOTTED_COMPOUND = (
+    f"{_ASCII_ALNUM}[A-Za-z0-9.,{kinds.SOFT_HYPHEN}]*"
+    rf"(?:-(?:{_INITIALS}\.|[A-Za-z0-9{kinds.SOFT_HYPHEN}]+))+"
+)
+_CAPITALS = r"[A-Z]+(?:(?:&amp;|[&+])[A-Z]+)+"
+_SLASHED_PART = f"{_ASCII_ALNUM}+(?:-[A-Za-z]+){{0,2}}"
+_NEVER_IN_ADDRESS = r' "<>|()'
+_PATH = f"[^{_NEVER_IN_ADDRESS}]+[^{_NEVER_IN_ADDRESS}{{}}.,!?-]"
+_TAG_NAME = r"[A-Za-z][A-Za-z0-9_:.-]*"
+_EYE = "[-^x=~<>']"
+
+
+def _any_of(choices: Iterable[str]) -> str:
+    return "(?i:" + "|".join(map(re.escape, sorted(choices, key=lambda c: (-len(c), c)))) + ")"
+
+
+def _capitalised(choices: Iterable[str]) -> str:
+    return f"(?=[A-Z]){_any_of(choices)}"
+
+
+def _verbatim(text: str) -> str:
+    return text
+
+
+def _word(text: str) -> str:
+    return text.replace(kinds.SOFT_HYPHEN, "") or "-"
+
+
+def _quotes(text: str) -> str:
+    return text.replace("&apos;", "'").translate(_QUOTE_SPELLINGS)
+
+
+def _ampersands(text: str) -> str:
+    return text.replace("&amp;", "&")
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", "\xa0")
+
+
+def _parentheses(text: str) -> str:
+    return _unbroken(text).replace("(", "-lrb-").replace(")", "-rrb-")
+
+
+def _dropped(text: str) -> str:
+    return ""
+
+
+_Table = list[tuple[str, Callable[[str], str]]]
+
+
+def _words_and_clitics() -> _Table:
+    fused = "|".join(f"{word[:3]}(?={word[3:]})" for word in sorted(words.FUSED))
+    return [
+        (f"(?i:({fused})(?:not|na|ta|me))", _verbatim),
+        ("(?i:('t)(?:is|was))", _verbatim),
+        (f"({_WORD}){_CLITIC}", _word),
+        (f"([A-Za-z{kinds.SOFT_HYPHEN}]*[A-MO-Za-mo-z]{kinds.SOFT_HYPHEN}*){_NOT}", _word),
+        (_WORD, _word),
+        (f"{_APOSTROPHE}(?i:n{_APOSTROPHE}|em|till?|cause|[2-9]0s)", _verbatim),
+        (f"({_APOSTROPHE}[0-9][0-9]) ", _verbatim),
+        (f"(?i:dunkin|somethin|ol|[djl]){_APOSTROPHE}", _verbatim),
+        (f"([yY]{_APOSTROPHE}){_LETTER}", _verbatim),
+        (f"[A-HJ-XZn]{_LOOSE_APOSTROPHE}{_LETTER}{{2,}}", _verbatim),
+        (f"{_LETTER}+[aeiouyAEIOUY]{_LOOSE_APOSTROPHE}[aeiouA-Z]{_LETTER}*", _verbatim),
+        (f"{_any_of(words.ELISIONS)}|(?i:c{_APOSTROPHE}est|o{_LOOSE_APOSTROPHE}o)", _verbatim),
+        (f"({_CLITIC}|{_NOT})[^A-Za-z]", _quotes),
+        # A straight quote that opens a word is no apostrophe.
+        ("(')[A-Za-z][^ ]", _dropped),
+        (f"{_CLITIC}|{_NOT}", _quotes),
+        (f"{_APOSTROPHE}[nN]", _verbatim),
+    ]
+
+
+def _abbreviations() -> _Table:
+    strong = f"{_any_of(words.ABBREVIATIONS)}|{_capitalised(words.CAPITALISED_ABBREVIATIONS)}"
+    return [
+        (rf"((?:{strong})\.).{{0,2}}", _verbatim),
+        (rf"([A-Za-z])\. {_capitalised(words.SENTENCE_OPENERS)} ", _verbatim),
+        (rf"(?:{_INITIALS}|{_any_of(words.TITLES)}|[A-Za-z])\.", _verbatim),
+        (rf"({_any_of(words.NUMBER_ABBREVIATIONS)}\.) ?\d", _verbatim),
+        # Any word counts as an abbreviation when its period is followed by a comma or the like.
+        *[
+            (rf"({stem}\.)[,;:、]", _word)
+            for stem in (_WORD, _COMPOUND, _DOTTED_COMPOUND, _CAPITALS)
+        ],
+    ]
+
+
+def _compounds_and_numbers() -> _Table:
+    file_name = rf"{_WORD_PART}+(?:\.{_WORD_PART}+)*\.{_any_of(words.FILE_EXTENSIONS)}"
+    area_code = r"\([0-9]{2,3}\) ?|\+{0,2}(?:[0-9]{2,4}[- ])?[0-9]{2,4}[- ]"
+    return [
+        (_COMPOUND, _verbatim),
+        (_DOTTED_COMPOUND, _word),
+        (rf"{_SLASHED_PART}(?:\\?/{_SLASHED_PART}){{1,2}}", _verbatim),
+        (_CAPITALS, _ampersands),
+        (r"(?i:anti-|pro-|c\+\+|[cf]#|s&p-500|-[lr][rsc]b-)|[A-Z]*\$", _verbatim),
+        (f"({file_name})[ .,!?]", _verbatim),
+        (rf"[-+]?(?:\d*(?:[.,:{kinds.SOFT_HYPHEN}]\d+)+|\d+)", _word),
+        (r"(?:\d{1,4}[- ])?\d{1,4}(?:\\?/|⁄)\d{1,4}", _unbroken),
+        (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", _verbatim),
+        (f"(?:{area_code})[0-9]{{3,4}}[- ]?[0-9]{{3,5}}", _parentheses),
+        (f"[⁺⁻₊₋]?(?:{kinds.SUPERSCRIPT}+|{kinds.SUBSCRIPT}+)", _verbatim),
+    ]
+
+
+def _web() -> _Table:
+    attribute = f""" +{_TAG_NAME}(?: *= *(?:"[^"]*"|'[^']*'))?"""
+    www = rf"(?i:www)\.(?:[^{_NEVER_IN_ADDRESS}{{}}.,!?]+\.)+[A-Za-z]{{2,4}}"
+    site = rf"(?:[^{_NEVER_IN_ADDRESS}{{}}!?$'`,-_]+\.)+(?i:com|net|org|edu)"
+    mail_part = f"[^{_NEVER_IN_ADDRESS}{{}}.]+"
+    mail = rf"{_ASCII_ALNUM}[^{_NEVER_IN_ADDRESS}{{}}]*@{mail_part}(?:\.{mail_part})*"
+    return [
+        (f"<(?:[!?][A-Za-z-][^>]*|{_TAG_NAME}(?:{attribute})* */?|/{_TAG_NAME}) *>", _unbroken),
+        (f"(?i:https?)://[^{_NEVER_IN_ADDRESS}{{}}]+[^{_NEVER_IN_ADDRESS}{{}}.,!?-]", _verbatim),
+        *[(f"{host}(?:/{_PATH})?", _verbatim) for host in (www, site)],
+        (f"<?{mail}>?", _verbatim),
+        (f"@[A-Za-z_][A-Za-z0-9_]*|#{_WORD_START}+|&#[0-9]+;", _verbatim),
+        (_any_of(_ENTITIES), lambda text: _ENTITIES[text.lower()]),
+        (r"([<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]])[^A-Za-z0-9]", _parentheses),
+        (rf"{_EYE}_{_EYE}|\((?:{_EYE}[_.]?{_EYE}|[\^x=~<>']-[\^x=~<>'`])\)", _parentheses),
+    ]
+
+
+def _punctuation() -> _Table:
+    symbols = re.escape("".join([*_BRACKETS, *kinds.SPELLINGS]))
+    return [
+        (r"\.{3,5}|\.(?: \.){2,4}|''|\"", _dropped),
+        (f"[`„‚‟{''.join(kinds.QUOTES)}]{{1,2}}", _quotes),
+        (r"-{5,}|[!?]+|\*+|(?:\\\*){1,3}|_+|#+|@+|<<|>>", _verbatim),
+        ("-{1,4}", _dropped),
+        (f"[{symbols}]", lambda text: text.translate(_SYMBOL_SPELLINGS)),
+        (f"[!-~⁄⁺⁻₊₋、{kinds.SYMBOL}]", _verbatim),
+        (".", _dropped),
+    ]
+
+
+@cache
+def rules() -> list[Rule]:
+    """Compiled on first use, since plain captions never need them."""
+    tables = (_words_and_clitics, _abbreviations, _compounds_and_numbers, _web, _punctuation)
+    return [Rule(re.compile(pattern), spell) for table in tables for pattern, spell in table()]

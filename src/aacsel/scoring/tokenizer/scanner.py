@@ -1,0 +1,58 @@
+"""Cut any text into tokens by taking the longest rule at each position."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from aacsel.scoring.tokenizer.characters import shape
+from aacsel.scoring.tokenizer.rules import rules
+from aacsel.scoring.tokenizer.words import FUSED, MAY_KEEP_PERIOD
+
+LOOKAHEAD = 256
+"""How far a rule may read in vain, in characters. The limit keeps the time linear."""
+
+# The official list also names -LRB- and its kin, in capitals, which lower-case tokens never match.
+_REMOVED = frozenset(["", "''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
+_PLAIN_WORD = re.compile(r"([A-Za-z]+(?:-[A-Za-z]+)*)(?:('s)?,? |(\.) )")
+
+
+def scan(text: str) -> Iterator[str]:
+    """The lower-case tokens of single-spaced text, less those that the official tools remove."""
+    text += " "  # Rules that look at the next character take the end for a space.
+    shaped = shape(text)
+    position = 0
+    while position < len(text):
+        if text[position] == " ":
+            position += 1
+        elif plain := _plain_word(text, position):
+            tokens, position = plain
+            yield from tokens
+        else:
+            token, position = _longest_token(text, shaped, position)
+            if token not in _REMOVED:
+                yield token.lower()
+
+
+def _plain_word(text: str, start: int) -> tuple[list[str], int] | None:
+    """A short cut past the rules for the ordinary words of an unusual caption."""
+    match = _PLAIN_WORD.match(text, start, start + LOOKAHEAD)
+    if match is None:
+        return None
+    word, possessive, period = match[1].lower(), match[2], match[3]
+    if word in FUSED or (period and (word in MAY_KEEP_PERIOD or match.end() < len(text))):
+        return None
+    return [word, possessive] if possessive else [word], match.end()
+
+
+def _longest_token(text: str, shaped: str, start: int, reach: int = LOOKAHEAD) -> tuple[str, int]:
+    matches = (
+        (match, spell)
+        for pattern, spell in rules()
+        if (match := pattern.match(shaped, start, start + reach))
+    )
+    match, spell = max(matches, key=lambda found: found[0].end())
+    if match.end() == start + reach:  # The token may go on.
+        return _longest_token(text, shaped, start, 2 * reach)
+    end = match.end(match.lastindex or 0)
+    return spell(text[start:end]), end
