@@ -1,0 +1,29 @@
+"""`aacsel doctor`."""
+
+from __future__ import annotations
+
+from aacsel.cli.output import JsonFlag, print_json, stdout
+
+
+def doctor(as_json: JsonFlag = False) -> None:
+    """Say which official scoring tools are ready, and how to get the rest."""
+    from dataclasses import asdict
+
+    from aacsel.scoring import aac_metrics_bridge
+    from aacsel.scoring.official.catalogue import cache_folder, parts_folder
+    from aacsel.scoring.official.health import Finding, examine
+
+    missing = aac_metrics_bridge.problem()
+    extra = Finding("aac-metrics", not missing, missing or "FENSE, Sentence-BERT and BERTScore")
+    findings = [*examine(), extra]
+
+    if as_json:
+        folders = {"parts_folder": str(parts_folder()), "cache_folder": str(cache_folder())}
+        print_json({"format": 1, **folders, "checks": [asdict(one) for one in findings]})
+        return
+    for finding in findings:
+        state = "ready" if finding.ready else "missing"
+        stdout().print(f"{finding.name:<13}{state:<9}{finding.detail}")
+    stdout().print(f"\nParts are kept in {parts_folder()}")
+    if not all(finding.ready for finding in findings):
+        stdout().print("All of these are optional: `aacsel score` works without them.")

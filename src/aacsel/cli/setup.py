@@ -1,0 +1,61 @@
+"""`aacsel setup`."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aacsel.api import AacselError
+from aacsel.cli.output import JsonFlag, print_json, stdout
+
+logger = logging.getLogger(__name__)
+
+
+def setup(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PART]...",
+            help="meteor (70 MB), spice (420 MB) or detector (440 MB). Default: all three.",
+            show_default=False,
+        ),
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="FOLDER",
+            help="Take the files, or archives of them, from this folder. Implies --offline.",
+        ),
+    ] = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Use only copies that are on this machine.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Get the official METEOR, SPICE and fluency detector."""
+    from aacsel.scoring.official.catalogue import PARTS, part_named, parts_folder
+    from aacsel.scoring.official.health import examine_java
+    from aacsel.scoring.official.install import install
+
+    chosen = list(dict.fromkeys(part_named(name) for name in names or PARTS))
+    ready, failures = [], []
+    for part in chosen:
+        # One part out of reach should not cost the user the others.
+        try:
+            placed = install(part, folder, download=not offline and folder is None)
+        except AacselError as error:
+            failures.append(str(error))
+            continue
+        ready.append({"name": part.name, "installed": [file.place for file in placed]})
+        if not as_json:
+            stdout().print(f"{part.title}: {'installed' if placed else 'already in place'}.")
+    if any(part.needs_java for part in chosen) and not (java := examine_java()).ready:
+        logger.warning("%s", java.detail)
+    if failures:
+        raise AacselError("\n".join(dict.fromkeys(failures)))
+    if as_json:
+        print_json({"format": 1, "parts_folder": str(parts_folder()), "parts": ready})

@@ -1,0 +1,120 @@
+"""aac-metrics' model-based metrics, behind the `Metric` protocol."""
+
+from __future__ import annotations
+
+import importlib.util
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import metadata
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import AacselError, Caption, MeanMetric, Statistics
+
+FLUENCY_PENALTY = 0.9
+_INSTALL = "run `pip install 'aacsel[aac-metrics]'`"
+
+
+def problem() -> str | None:
+    # aac-metrics imports requests without declaring it.
+    for module in ("aac_metrics", "requests"):
+        if importlib.util.find_spec(module) is None:
+            return f"The aac-metrics extra is not installed: {_INSTALL}."
+    return None
+
+
+@contextmanager
+def _loading(model: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise AacselError(f"aac-metrics cannot be imported ({error}): {_INSTALL}.") from error
+    except OSError as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise AacselError(
+            f"The model {model} cannot be loaded ({cause}). "
+            "It comes from Hugging Face: check the connection, or fill HF_HOME on another machine."
+        ) from error
+
+
+class ModelOptions(Protocol):
+    @property
+    def model(self) -> str: ...
+
+
+class _ModelMetric(ABC):
+    """The model loads once, and then scores every system."""
+
+    outputs: Mapping[str, str]
+    """Our score names, and aac-metrics' name for each."""
+
+    def __init__(self, references: Sequence[Sequence[Caption]], options: ModelOptions) -> None:
+        if missing := problem():
+            raise AacselError(missing)
+        self._references = [[" ".join(one.tokens) for one in clip] for clip in references]
+        self._model = options.model
+        self.version = f"aac-metrics{metadata.version('aac-metrics')}+{self._model}"
+
+    @abstractmethod
+    def _load(self) -> Any:
+        """aac-metrics' object for this metric."""
+
+    @cached_property
+    def _scorer(self) -> Any:
+        with _loading(self._model):
+            return self._load()
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        _, clips = self._scorer([" ".join(one.tokens) for one in captions], self._references)
+        columns = [clips[theirs].cpu().numpy() for theirs in self.outputs.values()]
+        values = np.column_stack(columns).astype(np.float64)
+        # An embedding of nothing still resembles everything a little.
+        values[[not caption.tokens for caption in captions]] = 0
+        return Statistics(values)
+
+    def aggregate(
+        self, totals: NDArray[np.float64], clips: int
+    ) -> Mapping[str, NDArray[np.float64]]:
+        return dict(zip(self.outputs, totals.T / clips, strict=True))
+
+
+class SentenceSimilarity(_ModelMetric):
+    outputs: Mapping[str, str] = {"sbert_sim": "sbert_sim"}
+
+    def _load(self) -> Any:
+        from aac_metrics.classes.sbert_sim import SBERTSim
+
+        return SBERTSim(sbert_model=self._model)
+
+
+class BertScore(_ModelMetric):
+    outputs: Mapping[str, str] = {
+        "bert_score": "bert_score.f1",
+        "bert_score_precision": "bert_score.precision",
+        "bert_score_recall": "bert_score.recall",
+    }
+
+    def _load(self) -> Any:
+        from aac_metrics.classes.bert_score_mrefs import BERTScoreMRefs
+
+        return BERTScoreMRefs(model=self._model)
+
+
+class Fense(MeanMetric):
+    """Built on the run's own `fer`, so the detector loads once and SPIDEr-FL has the same flags."""
+
+    name = "fense"
+
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        pass
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        return Statistics((needed["sbert_sim"] * (1 - FLUENCY_PENALTY * needed["fer"]))[:, None])

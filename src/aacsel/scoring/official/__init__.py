@@ -1,0 +1,1 @@
+"""The tools that published scores come from: METEOR, SPICE and FENSE's error detector."""

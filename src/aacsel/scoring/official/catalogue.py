@@ -1,0 +1,94 @@
+"""The files that make up each official part, and where they are kept."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import platformdirs
+
+from aacsel.api import AacselError
+
+
+def _folder(name: str, default: Path) -> Path:
+    home = os.environ.get("AACSEL_HOME")
+    return (Path(home).expanduser().absolute() if home else default) / name
+
+
+def parts_folder() -> Path:
+    return _folder("parts", platformdirs.user_data_path("aacsel", appauthor=False))
+
+
+def cache_folder() -> Path:
+    return _folder("cache", platformdirs.user_cache_path("aacsel", appauthor=False))
+
+
+@dataclass(frozen=True)
+class File:
+    place: str
+    """Under the parts folder. The jars lie as in pycocoevalcap, where SPICE's manifest looks."""
+    size: int | None
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.place).name
+
+    @property
+    def path(self) -> Path:
+        return parts_folder() / self.place
+
+    def resembles(self, path: Path) -> bool:
+        """The quick test: there is a file, and of the right size."""
+        try:
+            return path.is_file() and self.size in (None, path.stat().st_size)
+        except OSError:
+            return False
+
+    def matches(self, path: Path) -> bool:
+        if not self.resembles(path):
+            return False
+        digest = hashlib.sha256()
+        try:
+            with path.open("rb") as file:
+                while block := file.read(2**20):
+                    digest.update(block)
+        except OSError:
+            return False
+        return digest.hexdigest() == self.sha256
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    title: str
+    files: tuple[File, ...]
+    needs_java: bool
+
+
+def _read_checksums() -> list[File]:
+    lines = Path(__file__).with_name("checksums.txt").read_text(encoding="ascii").splitlines()
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return [File(place, None if size == "-" else int(size), sha256) for sha256, size, place in rows]
+
+
+FILES = {file.place: file for file in _read_checksums()}
+PARTS = {
+    name: Part(name, title, tuple(f for f in FILES.values() if f.place.startswith(name)), java)
+    for name, title, java in [
+        ("meteor", "METEOR 1.5", True),
+        ("spice", "SPICE 1.0 on CoreNLP 3.6.0", True),
+        ("detector", "FENSE's error detector", False),
+    ]
+}
+
+
+def part_named(name: str) -> Part:
+    """A part, by its own name or by that of the score it gives."""
+    key = name.lower()
+    part = PARTS.get("detector" if key == "fer" else key)
+    if part is None:
+        raise AacselError(f"There is no part named {name!r}. Choose from {', '.join(PARTS)}.")
+    return part

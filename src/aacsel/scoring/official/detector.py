@@ -1,0 +1,75 @@
+"""The fluency flag of FENSE's error detector (Zhou et al., 2022)."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import AacselError, Caption, MeanMetric, Statistics
+from aacsel.scoring.official import parts
+from aacsel.scoring.official.cache import Cache, Question
+from aacsel.scoring.official.catalogue import PARTS
+
+if TYPE_CHECKING:
+    from aacsel.scoring.official.detector_model import ErrorModel
+
+THRESHOLD = 0.9
+REASONS = (
+    "unfinished ending",
+    "repeated event",
+    "repeated word",
+    "missing conjunction",
+    "missing verb",
+)
+"""The model's first five outputs. The sixth is the probability of any error."""
+
+_PUNCTUATION = re.compile(r"[^\w\s]")
+
+
+class FluencyDetector(MeanMetric):
+    name = "fer"
+    version = "echecker_clotho_audiocaps_base"
+
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        self._part = PARTS["detector"]
+        parts.require(self._part)
+        self._cache = Cache(" ".join(["detector", *(file.sha256 for file in self._part.files)]))
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        notes = [
+            _reason(outputs) if caption.tokens else "empty caption"
+            for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
+        ]
+        flags = np.array([note is not None for note in notes], dtype=np.float64)
+        return Statistics(flags.reshape(-1, 1), notes)
+
+    def probabilities(self, captions: Sequence[Caption]) -> NDArray[np.float64]:
+        """[captions, 6]: one column per entry of `REASONS`, then any error."""
+        texts = [(_PUNCTUATION.sub("", " ".join(caption.tokens)).lower(),) for caption in captions]
+        rows = [answer.split() for answer in self._cache.answers(texts, self._predict)]
+        return np.array(rows, dtype=np.float64).reshape(-1, len(REASONS) + 1)
+
+    def _predict(self, texts: list[Question]) -> Iterator[str]:
+        for row in self._model.probabilities([text for (text,) in texts]):
+            yield " ".join(map(repr, row))
+
+    @cached_property
+    def _model(self) -> ErrorModel:
+        """Loaded late, so that a run whose captions are all cached imports no torch."""
+        if damage := parts.files_problem(self._part, checksums=True):
+            raise AacselError(damage)
+        from aacsel.scoring.official.detector_model import ErrorModel
+
+        checkpoint, vocabulary = self._part.files
+        return ErrorModel(checkpoint.path, vocabulary.path)
+
+
+def _reason(outputs: NDArray[np.float64]) -> str | None:
+    return REASONS[int(outputs[:-1].argmax())] if outputs[-1] > THRESHOLD else None

@@ -1,0 +1,151 @@
+"""A Java worker in a process of its own. The other side is workers/Lines.java."""
+
+from __future__ import annotations
+
+import os
+import queue
+import re
+import subprocess
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from aacsel import progress
+from aacsel.api import AacselError
+from aacsel.scoring.official.parts import INSTALL_JAVA, find_java, java_problem
+
+WORKERS_JAR = Path(__file__).with_name("workers") / "workers.jar"
+PATIENCE_SECONDS = 300.0
+
+_ANSWER = b"=\t"
+_FRAMING = re.compile(r"[\t\r\n]")
+_JAVA_OPTIONS = (
+    # Numbers and lower-casing must not follow the user's locale.
+    "-Duser.language=en",
+    "-Duser.country=US",
+    "-Dfile.encoding=UTF-8",
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    "-XX:+UseSerialGC",
+    # CoreNLP would catch the error and return a flat parse, which the cache would then keep.
+    "-XX:+ExitOnOutOfMemoryError",
+    # A killed JVM would leave its counters' file behind.
+    "-XX:-UsePerfData",
+)
+
+
+def java_command(jar: Path, main_class: str, options: Sequence[str] = ()) -> list[str]:
+    """The command that runs one of our workers on a tool's jar."""
+    if missing := java_problem():
+        raise AacselError(missing)
+    class_path = os.pathsep.join([str(WORKERS_JAR), str(jar)])
+    return [str(find_java()), *_JAVA_OPTIONS, *options, "-cp", class_path, main_class]
+
+
+class Worker:
+    """Starts on the first request, and ends with this object or with Python."""
+
+    def __init__(self, name: str, command: Sequence[str]) -> None:
+        self._name = name
+        self._command = command
+        self._process: _Process | None = None
+
+    def ask(self, verb: str, requests: Sequence[Sequence[str]], description: str) -> Iterator[str]:
+        """Yield an answer per request, in order."""
+        process = self._process or self._start()
+        # Until every answer is read the process is out of step, and no later call may reuse it.
+        self._process = None
+        try:
+            process.send([_encode(verb, request) for request in requests])
+            with progress.task(description, len(requests)) as advance:
+                for request in requests:
+                    yield self._receive(process, request)
+                    advance()
+        except BaseException:
+            process.end()
+            raise
+        self._process = process
+
+    def _start(self) -> _Process:
+        try:
+            return _Process(self._command)
+        except OSError as error:
+            raise AacselError(
+                f"{self._command[0]} cannot be run ({error.strerror}): {INSTALL_JAVA}."
+            ) from error
+
+    def _receive(self, process: _Process, request: Sequence[str]) -> str:
+        try:
+            answer = process.answers.get(timeout=PATIENCE_SECONDS)
+        except queue.Empty:
+            raise AacselError(
+                f"{self._name} gave no answer for {PATIENCE_SECONDS:g} s on {request[0][:80]!r}, "
+                "so it was ended. Finished work is cached: run the command again, "
+                "or use `--scorer builtin`."
+            ) from None
+        if answer is None:
+            process.end()
+            raise AacselError(f"{self._name} stopped: {_diagnosis(list(process.remarks))}")
+        return answer
+
+
+class _Process:
+    def __init__(self, command: Sequence[str]) -> None:
+        pipe = subprocess.PIPE
+        popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        assert popen.stdin and popen.stdout
+        self._input = popen.stdin
+        self.answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self.remarks: deque[str] = deque(maxlen=20)
+        self.end = weakref.finalize(self, _end, popen, os.getpid())
+        output = (popen.stdout, self.answers, self.remarks)
+        threading.Thread(target=_read, args=output, daemon=True).start()
+
+    def send(self, lines: list[bytes]) -> None:
+        # On a thread, since a stuck worker stops reading and the write would block.
+        threading.Thread(target=_write, args=(self._input, lines), daemon=True).start()
+
+
+def _encode(verb: str, fields: Sequence[str]) -> bytes:
+    line = "\t".join([verb, *(_FRAMING.sub(" ", field) for field in fields)])
+    return line.encode(errors="replace") + b"\n"
+
+
+def _write(stream: IO[bytes], lines: list[bytes]) -> None:
+    # A worker that has gone is reported by the reading side.
+    with suppress(OSError, ValueError):
+        stream.writelines(lines)
+        stream.flush()
+
+
+def _read(stream: IO[bytes], answers: queue.SimpleQueue[str | None], remarks: deque[str]) -> None:
+    with stream:
+        for line in stream:
+            if line.startswith(_ANSWER) and line.endswith(b"\n"):
+                answers.put(line[len(_ANSWER) : -1].decode(errors="replace"))
+            elif line.strip():
+                remarks.append(line.decode(errors="replace").strip())
+    answers.put(None)
+
+
+def _end(popen: subprocess.Popen[bytes], owner: int) -> None:
+    if os.getpid() != owner:  # A forked child must leave its parent's worker alone.
+        return
+    popen.kill()
+    popen.wait()
+    assert popen.stdin
+    with suppress(OSError):
+        popen.stdin.close()
+
+
+def _diagnosis(remarks: list[str]) -> str:
+    if any("UnsupportedClassVersionError" in remark for remark in remarks):
+        return f"this Java is too old; {INSTALL_JAVA}."
+    if any("OutOfMemoryError" in remark for remark in remarks):
+        return "Java ran out of memory. Give it more with JAVA_TOOL_OPTIONS=-Xmx8g."
+    telling = [remark for remark in remarks if re.search("Error|Exception", remark)] or remarks
+    cause = telling[-1][:200].rstrip(".") if telling else "Java was killed"
+    return f"{cause}. Run `aacsel doctor` to check Java and the files."

@@ -1,0 +1,63 @@
+"""METEOR 1.5. The jar aligns each caption; the score follows from sums of its counts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import Caption, Statistics
+from aacsel.scoring.official import parts
+from aacsel.scoring.official.cache import Cache, Question
+from aacsel.scoring.official.catalogue import FILES, PARTS
+from aacsel.scoring.official.jvm import Worker, java_command
+
+# The English parameters of Denkowski and Lavie (2014), which the jar uses.
+ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
+_COLUMNS = 6
+
+
+class Meteor:
+    version = "1.5"
+
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        parts.require(PARTS["meteor"])
+        self._references = [[" ".join(one.tokens) for one in clip] for clip in references]
+        self._cache = Cache(f"meteor {self.version}")
+        command = java_command(FILES["meteor/meteor-1.5.jar"].path, "MeteorWorker")
+        paraphrases = FILES["meteor/data/paraphrase-en.gz"].path
+        self._worker = Worker("METEOR", [*command, str(paraphrases)])
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        questions = [
+            (" ".join(caption.tokens), *references)
+            for caption, references in zip(captions, self._references, strict=True)
+        ]
+        rows = [answer.split() for answer in self._cache.answers(questions, self._align)]
+        return Statistics(np.array(rows, dtype=np.float64).reshape(len(rows), _COLUMNS))
+
+    def _align(self, questions: list[Question]) -> Iterator[str]:
+        texts = list(dict.fromkeys(text for question in questions for text in question))
+        list(self._worker.ask("expect", [texts], "METEOR: loading"))
+        return self._worker.ask("score", questions, "METEOR: aligning")
+
+    def aggregate(
+        self, totals: NDArray[np.float64], clips: int
+    ) -> Mapping[str, NDArray[np.float64]]:
+        # The first four are weighted by kind of word and of match.
+        caption_matched, caption_length, reference_matched, reference_length, chunks, matches = (
+            totals.T
+        )
+        precision = _ratio(caption_matched, caption_length)
+        recall = _ratio(reference_matched, reference_length)
+        mean = _ratio(precision * recall, ALPHA * precision + (1 - ALPHA) * recall)
+        return {"meteor": mean * (1 - GAMMA * _ratio(chunks, matches) ** BETA)}
+
+
+def _ratio(top: NDArray[np.float64], bottom: NDArray[np.float64]) -> NDArray[np.float64]:
+    result = np.zeros(top.shape)
+    np.divide(top, bottom, out=result, where=bottom > 0)
+    return result

@@ -1,0 +1,77 @@
+"""SPICE 1.0. Each distinct caption is parsed once, and its tuples are kept on disk."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import Caption, MeanMetric, Statistics
+from aacsel.scoring.official import parts
+from aacsel.scoring.official.cache import Cache, Question
+from aacsel.scoring.official.catalogue import FILES, PARTS
+from aacsel.scoring.official.jvm import Worker, java_command
+
+logger = logging.getLogger(__name__)
+
+MAX_WORDS = 100
+"""Parsing takes cubic time, so one runaway caption could otherwise hold up a whole run."""
+
+_JAVA_OPTIONS = (
+    # SPICE breaks ties between synonyms in the order of identity hashes. Constant hashes make a
+    # clip's score independent of what the process did before.
+    "-XX:+UnlockExperimentalVMOptions",
+    "-XX:hashCode=2",
+)
+
+
+class Spice(MeanMetric):
+    name = "spice"
+    version = "1.0+corenlp3.6.0"
+
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        parts.require(PARTS["spice"])
+        _warn_of_cuts([one for clip in references for one in clip], "reference")
+        self._references = [[_text(one) for one in clip] for clip in references]
+        self._parses = Cache(f"spice tuples {self.version}")
+        self._scores = Cache(f"spice scores {self.version}")
+        jar = FILES["spice/spice-1.0.jar"].path
+        self._worker = Worker("SPICE", java_command(jar, "SpiceWorker", _JAVA_OPTIONS))
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        _warn_of_cuts(captions, "caption")
+        questions = [
+            (_text(caption), *references)
+            for caption, references in zip(captions, self._references, strict=True)
+        ]
+        scores = self._scores.answers(questions, self._score)
+        return Statistics(np.array(scores, dtype=np.float64).reshape(-1, 1))
+
+    def _score(self, questions: list[Question]) -> Iterator[str]:
+        texts = [(text,) for question in questions for text in question]
+        parses = iter(self._parses.answers(texts, self._parse))
+        requests = [[next(parses) for _ in question] for question in questions]
+        return self._worker.ask("score", requests, "SPICE: matching")
+
+    def _parse(self, texts: list[Question]) -> Iterator[str]:
+        return self._worker.ask("parse", texts, "SPICE: parsing")
+
+
+def _text(caption: Caption) -> str:
+    return " ".join(caption.tokens[:MAX_WORDS])
+
+
+def _warn_of_cuts(captions: Sequence[Caption], kind: str) -> None:
+    if cut := [caption for caption in captions if len(caption.tokens) > MAX_WORDS]:
+        logger.warning(
+            "SPICE read only the first %d words of %d %s(s), such as %r, "
+            "so those clips may differ from the original tool's scores.",
+            MAX_WORDS,
+            len(cut),
+            kind,
+            cut[0].text[:60] + "...",
+        )
