@@ -2,39 +2,75 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from aacsel.api.metrics import Caption, MeanMetric, Statistics
+from aacsel.scoring.fluency_estimate.network import CLASSES, WEIGHTS, packaged_network
+from aacsel.scoring.fluency_estimate.repeats import repeats_event, repeats_word
+from aacsel.scoring.fluency_estimate.words import ARTICLES, word_set
 
-_OPEN_ENDS = frozenset("a an the and or of with to as while is are followed then its".split())
+_RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.
+_THRESHOLDS = {"unfinished ending": 0.9, "missing verb": 0.95, "missing conjunction": 0.95}
+
+_NEVER_LAST = ARTICLES | word_set("and or but as of its their my your our whose than")
+_NEVER_NEXT = {
+    **dict.fromkeys(ARTICLES, word_set("and or as then followed is are of with in at to")),
+    **dict.fromkeys(("is", "are", "being"), word_set("while and")),
+}
 
 
-def _fault(tokens: Sequence[str]) -> str | None:
+def faults(captions: Sequence[Sequence[str]], *, thorough: bool = False) -> list[str | None]:
+    """Why each tokenised caption is not fluent, or None where it is.
+
+    `thorough` adds faults in mid-caption that the official detector mostly lets pass. It suits
+    training and consensus, but makes a worse estimate of the official flag.
+    """
+    keys = [tuple(tokens) for tokens in captions]
+    reasons = {tokens: _rule_fault(tokens, thorough) for tokens in dict.fromkeys(keys)}
+    undecided = [tokens for tokens, reason in reasons.items() if reason is None]
+    reasons.update(zip(undecided, _network_faults(undecided), strict=True))
+    return [reasons[tokens] for tokens in keys]
+
+
+def _rule_fault(tokens: Sequence[str], thorough: bool) -> str | None:
     if not tokens:
         return "empty caption"
-    if tokens[-1] in _OPEN_ENDS:
+    if tokens[-1] in _NEVER_LAST:
         return "unfinished ending"
-    clauses = " ".join(tokens).replace(" while ", " and ").split(" and ")
-    if len(set(clauses)) < len(clauses):
+    if repeats_event(tokens, thorough):
         return "repeated event"
-    if any(a == b for a, b in zip(tokens, tokens[1:])):
+    if repeats_word(tokens, thorough):
         return "repeated word"
+    return _gap(tokens) if thorough else None
+
+
+def _gap(tokens: Sequence[str]) -> str | None:
+    """A phrase that breaks off in mid-caption: "uses a and then", "a bird is while"."""
+    for word, following in pairwise(tokens):
+        if following in _NEVER_NEXT.get(word, ()):
+            return "unfinished ending" if word in ARTICLES else "missing verb"
     return None
 
 
-def faults(captions: Sequence[Sequence[str]]) -> list[str | None]:
-    """Why each tokenised caption is not fluent, or None where it is."""
-    return [_fault(tokens) for tokens in captions]
+def _network_faults(captions: Sequence[Sequence[str]]) -> list[str | None]:
+    broken = packaged_network().probabilities(captions)[:, 1:]
+    likeliest = [CLASSES[1 + index] for index in broken.argmax(axis=1).tolist()]
+    return [
+        reason if probability > _THRESHOLDS[reason] else None
+        for reason, probability in zip(likeliest, broken.sum(axis=1).tolist(), strict=True)
+    ]
 
 
 class FluencyEstimate(MeanMetric):
     """`fer`: 1 for a flagged caption, else 0. The notes give the reasons."""
 
     name = "fer"
-    version = "0"
+    version = f"{_RULES_VERSION}.{zlib.crc32(WEIGHTS.read_bytes()):08x}"
 
     def __init__(self, references: Sequence[Sequence[Caption]] = ()) -> None:
         """Fluency is judged from the caption alone, so the references go unused."""
