@@ -33,7 +33,7 @@ class SpiceEstimate(MeanMetric):
         self._senses = wordnet.senses
         parsed = self._parser.parse(caption.tokens for clip in references for caption in clip)
         self._references = [
-            SceneGraph((parsed[caption.tokens] for caption in clip), self._senses, merge=True)
+            SceneGraph((parsed[caption.tokens] for caption in clip), self._senses)
             for clip in references
         ]
         self._candidates: dict[Tokens, SceneGraph] = {}
@@ -43,7 +43,7 @@ class SpiceEstimate(MeanMetric):
     ) -> Statistics:
         unseen = (caption.tokens for caption in captions if caption.tokens not in self._candidates)
         for tokens, tuples in self._parser.parse(unseen).items():
-            self._candidates[tokens] = SceneGraph([tuples], self._senses, merge=False)
+            self._candidates[tokens] = SceneGraph([tuples], self._senses)
         scores = [
             f_score(self._candidates[caption.tokens], references)
             for caption, references in zip(captions, self._references, strict=True)

@@ -20,8 +20,8 @@ Tokens = tuple[str, ...]
 # Longer captions are read in pieces, since the cost of word pairs grows with the square.
 MAX_WORDS = 64
 _BATCH_WORDS = 2048
-_LOWEST_LOGIT = -1.5
-_SHARPNESS = 2.0
+_LOWEST_LOGIT = -3.0
+_SHARPNESS = 1.0
 
 
 class Tuples(NamedTuple):
