@@ -24,6 +24,8 @@ _JAVA_OPTIONS = (
     # clip's score independent of what the process did before.
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:hashCode=2",
+    # Java's default, a quarter, is too little for long captions on a small machine.
+    "-XX:MaxRAMPercentage=60",
 )
 
 

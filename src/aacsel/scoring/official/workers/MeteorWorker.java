@@ -4,19 +4,16 @@ import edu.cmu.meteor.scorer.MeteorStats;
 import edu.cmu.meteor.util.Constants;
 import edu.cmu.meteor.util.Normalizer;
 import java.io.IOException;
+import java.net.URL;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Collections;
-import java.util.HashSet;
 import java.util.List;
-import java.util.Set;
-import java.util.StringTokenizer;
 
 /**
  * Calls METEOR as `-l en -norm` does, with only the paraphrases that the texts can use.
  *
  * <pre>
- * expect  TEXT...               loads the paraphrases among these texts' words
+ * expect  TEXT...               loads the paraphrases that occur in these texts
  * score   CAPTION REFERENCE...  gives the columns that meteor.py names
  * </pre>
  */
@@ -37,18 +34,23 @@ public final class MeteorWorker {
     }
 
     private String expect(List<String> texts) throws IOException {
-        MeteorConfiguration settings = new MeteorConfiguration();
+        int english = Constants.getLanguageID("english");
+        Paraphrases usable = new Paraphrases();
+        for (String text : texts) {
+            usable.expect(Normalizer.normalizeLine(text, english, true).toLowerCase());
+        }
+        URL table = usable.narrow(paraphrases);
+
+        MeteorConfiguration settings =
+                new MeteorConfiguration() {
+                    // The setter rebuilds a URL from its text, which loses one held in memory.
+                    @Override
+                    public URL getParaDirURL() {
+                        return table;
+                    }
+                };
         settings.setLanguage("en");
         settings.setNormalization(Constants.NORMALIZE_KEEP_PUNCT);
-
-        Set<String> words = new HashSet<>();
-        for (String text : texts) {
-            String normal = Normalizer.normalizeLine(text, settings.getLangID(), true);
-            for (Object word : Collections.list(new StringTokenizer(normal.toLowerCase()))) {
-                words.add((String) word);
-            }
-        }
-        settings.setParaFileURL(Paraphrases.among(words, paraphrases));
         scorer = new MeteorScorer(settings);
         return "";
     }

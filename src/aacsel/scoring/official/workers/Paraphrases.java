@@ -9,39 +9,48 @@ import java.net.URLStreamHandler;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.BitSet;
-import java.util.Set;
+import java.util.List;
 import java.util.zip.GZIPInputStream;
 import java.util.zip.GZIPOutputStream;
 
 /**
  * Narrows METEOR's table of five million paraphrases, whose loading is most of its running time.
- * An entry is three lines: a probability and two phrases. One with a word that no text holds can
+ * An entry is three lines: a probability and two phrases. One with a phrase that no text holds can
  * never match, so dropping it changes no score.
  */
 final class Paraphrases {
-    private static final int HASH_MASK = (1 << 22) - 1;
+    /** The longest phrase in the table, whose checksum is fixed. */
+    private static final int MAX_WORDS = 7;
+
+    private static final int HASH_MASK = (1 << 25) - 1;
     private static final int BLOCK_BYTES = 1 << 20;
 
-    /** A table, in the same format and order, with every entry made only of `words`. */
-    static URL among(Set<String> words, Path table) throws IOException {
-        // Hashes spare making 30 million strings. A collision only keeps a needless entry.
-        BitSet known = new BitSet(HASH_MASK + 1);
-        for (String word : words) {
-            int hash = 0;
-            for (byte unit : word.getBytes(StandardCharsets.UTF_8)) {
-                hash = 31 * hash + unit;
-            }
-            known.set(hash & HASH_MASK);
-        }
+    /** Hashes spare making ten million strings. A collision only keeps a needless entry. */
+    private final BitSet phrases = new BitSet(HASH_MASK + 1);
 
+    /** Notes each phrase of a text that METEOR has normalised. */
+    void expect(String text) {
+        List<String> words = Arrays.asList(text.split("[ \t\n\r\f]+"));
+        for (int start = 0; start < words.size(); start++) {
+            for (int end = start + 1; end <= Math.min(words.size(), start + MAX_WORDS); end++) {
+                String phrase = String.join(" ", words.subList(start, end));
+                byte[] bytes = phrase.getBytes(StandardCharsets.UTF_8);
+                phrases.set(hash(bytes, 0, bytes.length));
+            }
+        }
+    }
+
+    /** A table, in the same format and order, of the entries whose phrases are both expected. */
+    URL narrow(Path table) throws IOException {
         ByteArrayOutputStream kept = new ByteArrayOutputStream();
         try (InputStream in = new GZIPInputStream(Files.newInputStream(table), BLOCK_BYTES);
                 OutputStream out = new GZIPOutputStream(kept)) {
             byte[] block = new byte[BLOCK_BYTES];
             int held = 0;
             for (int read; (read = in.readNBytes(block, held, block.length - held)) > 0; ) {
-                int used = copyEntries(block, held + read, known, out);
+                int used = copyEntries(block, held + read, out);
                 held += read - used;
                 System.arraycopy(block, used, block, 0, held);
             }
@@ -50,32 +59,37 @@ final class Paraphrases {
     }
 
     /** Returns where the block's last whole entry ends. */
-    private static int copyEntries(byte[] block, int length, BitSet known, OutputStream out)
-            throws IOException {
+    private int copyEntries(byte[] block, int length, OutputStream out) throws IOException {
         int start = 0;
-        int line = 0;
-        int hash = 0;
-        boolean usable = true;
-        for (int at = 0; at < length; at++) {
-            byte unit = block[at];
-            if (usable && line > 0) {
-                if (unit == ' ' || unit == '\n') {
-                    usable = hash == 0 || known.get(hash & HASH_MASK);
-                    hash = 0;
-                } else {
-                    hash = 31 * hash + unit;
-                }
+        while (true) {
+            int first = nextLine(block, start, length);
+            int second = nextLine(block, first, length);
+            int end = nextLine(block, second, length);
+            if (end > length) {
+                return start;
             }
-            if (unit == '\n' && ++line == 3) {
-                if (usable) {
-                    out.write(block, start, at + 1 - start);
-                }
-                start = at + 1;
-                line = 0;
-                usable = true;
+            if (phrases.get(hash(block, first, second - 1))
+                    && phrases.get(hash(block, second, end - 1))) {
+                out.write(block, start, end - start);
             }
+            start = end;
         }
-        return start;
+    }
+
+    /** Beyond `length` if the line is not whole. */
+    private static int nextLine(byte[] block, int at, int length) {
+        while (at < length && block[at] != '\n') {
+            at++;
+        }
+        return at + 1;
+    }
+
+    private static int hash(byte[] bytes, int start, int end) {
+        int hash = 0;
+        for (int at = start; at < end; at++) {
+            hash = 31 * hash + bytes[at];
+        }
+        return hash & HASH_MASK;
     }
 
     /** METEOR reads its table from a URL. This one leaves no file behind. */

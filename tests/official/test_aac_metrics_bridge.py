@@ -1,0 +1,80 @@
+"""aac-metrics' other metrics, on a small random BERT in place of their models."""
+
+import importlib
+import importlib.util
+
+import numpy as np
+import pytest
+import torch
+from transformers import BertConfig, BertModel
+
+from aacsel.api import AacselError
+from aacsel.scoring import aac_metrics_bridge, catalog
+from aacsel.scoring.scorer import Scorer
+from support import require
+
+CAPTIONS = {"x": "a dog barks", "y": "rain falls and a", "z": "a man speaks loudly"}
+REFERENCES = {
+    "x": ("a dog barks", "a dog barks loudly"),
+    "y": ("rain falls", "a man speaks and rain falls"),
+    "z": ("a man speaks", "a dog"),
+}
+TEXTS = list(CAPTIONS.values()), [list(clip) for clip in REFERENCES.values()]
+
+
+@pytest.fixture
+def model(tmp_path):
+    require(aac_metrics_bridge.problem() is None, "aac-metrics is not installed")
+    words = ["a", "dog", "barks", "loudly", "rain", "falls", "and", "man", "speaks"]
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    config = BertConfig(vocab_size=len(pieces), num_hidden_layers=1, **sizes)
+    BertModel(config).save_pretrained(tmp_path / "bert")
+    (tmp_path / "bert/vocab.txt").write_text("\n".join(pieces))
+    return str(tmp_path / "bert")
+
+
+def theirs(name):
+    return importlib.import_module(f"aac_metrics.functional.{name}")
+
+
+def test_fense_equals_aac_metrics_given_the_same_flags(model):
+    scorer = Scorer(REFERENCES, "fense,sbert_sim,fer", options={"sbert_sim": {"model": model}})
+    found = scorer.score(CAPTIONS)
+    assert found.per_clip["fer"].tolist() == [0, 1, 0]
+
+    similarity = theirs("sbert_sim").sbert_sim(*TEXTS, sbert_model=model, device="cpu")
+    flags = {}, {"fer": torch.tensor(found.per_clip["fer"])}
+    corpus, clips = theirs("fense")._fense_from_outputs(similarity, flags)
+    for name in ("fense", "sbert_sim"):
+        assert found.per_clip[name] == pytest.approx(clips[name].numpy(), abs=1e-6)
+        assert found.scores[name] == pytest.approx(float(corpus[name]), abs=1e-6)
+    assert scorer.estimated == ["fense", "fer"]
+
+
+def test_bert_score_equals_aac_metrics_and_starts_afresh_for_each_system(model):
+    scorer = Scorer(REFERENCES, "bert_score", options={"bert_score": {"model": model}})
+    assert scorer.score({**CAPTIONS, "y": ""}).per_clip["bert_score"][1] == 0
+    found = scorer.score(CAPTIONS).per_clip
+
+    _, clips = theirs("bert_score_mrefs").bert_score_mrefs(*TEXTS, model=model, device="cpu")
+    for ours, name in (("", "f1"), ("_precision", "precision"), ("_recall", "recall")):
+        assert np.allclose(found[f"bert_score{ours}"], clips[f"bert_score.{name}"], atol=1e-6)
+    assert found["bert_score"][0] == pytest.approx(1, abs=1e-5)
+
+
+def test_a_model_that_cannot_be_loaded_is_named(model, tmp_path):
+    (tmp_path / "bert/model.safetensors").unlink()
+    scorer = Scorer(REFERENCES, "bert_score", options={"bert_score": {"model": model}})
+    with pytest.raises(AacselError, match="bert cannot be loaded"):
+        scorer.score(CAPTIONS)
+
+
+def test_they_run_only_when_named_and_name_their_extra(monkeypatch):
+    assert not {"sbert_sim", "fense", "bert_score"} & {
+        m.name for m in catalog.plan(None, "auto").metrics
+    }
+    monkeypatch.setattr(aac_metrics_bridge.importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(AacselError, match=r"aacsel\[aac-metrics\]"):
+        catalog.plan("fense", "auto")
