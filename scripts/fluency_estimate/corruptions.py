@@ -22,20 +22,14 @@ from aacsel.scoring.fluency_estimate.words import (
 FLUENT, UNFINISHED, NO_VERB, NO_CONJUNCTION = range(len(CLASSES))
 
 JOINS = [("and",)] * 4 + [("while",), ("while",), ("as",), ("and", "then"), ("followed", "by")]
-PARTICLES = word_set(
+MAY_END = word_set(
     """about above across along around behind below down inside near off out outside over past
-    through throughout up before after"""
+    through throughout up before after beneath her"""
 )
 # Fluent endings that the corpus has too few of to outweigh its truncated "birds chirp in".
-PHRASAL_VERBS = [
-    *(f"{verb}{s} in" for verb in ("come", "walk", "roll", "join", "chime") for s in ("", "s")),
-    *(f"{verb}{s} in" for verb in ("kick", "fade", "move", "breathe", "step") for s in ("", "s")),
-    *(
-        f"{verb} {thing} on"
-        for verb in ("turns", "switches")
-        for thing in ("it", "it back", "a machine", "the water", "the radio", "an engine")
-    ),
-]
+VERBS_WITH_IN = word_set("come walk roll join chime kick fade move breathe step")
+VERBS_WITH_ON = ("turns", "switches", "is turning", "has")
+DURATIONS = ("for a little while", "for a short while", "for a long while", "after a while")
 TAIL_WORDS = ("in", "in", "in", "on", "with", "of", "at", "to", "into", "from", "and", "while")
 
 
@@ -62,6 +56,12 @@ class Corruptor:
         self.verbs = {s for s, count in progressive.items() if count >= max(2, nominal[s] / 8)}
         self.clauses = [c for caption in captions for c in _clauses(caption) if self.verb_span(c)]
         self.phrases = [c[-3:] for c in self.clauses if c[-3:-1] in {("with", "a"), ("on", "a")}]
+        self.bare_sounds = [
+            caption[-size:]
+            for caption in captions
+            for size in (1, 2, 3)
+            if caption[-size - 2 : -size] in {("followed", "by"), ("sound", "of")}
+        ]
 
     def examples(self) -> Iterator[tuple[Tokens, int]]:
         """One pass over the corpus, with fresh random choices."""
@@ -82,20 +82,31 @@ class Corruptor:
     def recombined(self, caption: Tokens) -> Tokens:
         """Fluent, so that neither length nor an odd pair of events gives a corruption away."""
         pick = self.random.choice
-        draw = self.random.random()
-        if draw < 0.2:
-            return pick(self.clauses)
-        if draw < 0.3:  # A list, whose commas the tokeniser has removed.
-            return (*pick(self.clauses), *pick(self.clauses), "and", *pick(self.clauses))
-        if draw < 0.35:
-            return (pick(["while", "as"]), *pick(self.clauses), *pick(self.clauses))
-        if draw < 0.39:  # "... with a spoon and a fork"
-            return (*pick(self.clauses), *pick(self.phrases), "and", *pick(self.phrases)[1:])
-        first = caption if draw < 0.55 else pick(self.clauses)
-        if draw > 0.97:
-            ending = (*self.subject(), *pick(PHRASAL_VERBS).split())
-            return pick([ending, (*first, *pick(JOINS[:-1]), *ending)])
-        return (*first, *pick(JOINS), *pick(self.clauses))
+        first, second = pick(self.clauses), pick(self.clauses)
+        weighted_choices = [
+            (18, first),
+            (15, (*caption, *pick(JOINS), *second)),
+            (38, (*first, *pick(JOINS), *second)),
+            (10, (*first, *second, "and", *pick(self.clauses))),  # a list, less its commas
+            (5, (pick(["while", "as"]), *first, *second)),
+            (4, (*first, *pick(self.phrases), "and", *pick(self.phrases)[1:])),
+            (5, pick(self.bare_sounds)),
+            (5, (*pick([(), (*first, *pick(JOINS))]), *self.rare_ending())),
+        ]
+        weights, choices = zip(*weighted_choices, strict=True)
+        return self.random.choices(choices, weights)[0]
+
+    def rare_ending(self) -> Tokens:
+        pick = self.random.choice
+        subject = self.subject()
+        verb = pick(sorted(VERBS_WITH_IN)) + ("" if subject[-1].endswith("s") else "s")
+        return pick(
+            [
+                (*subject, verb, "in"),
+                (*subject, *pick(VERBS_WITH_ON).split(), *self.subject(), "on"),
+                (*pick(self.clauses), *pick(DURATIONS).split()),
+            ]
+        )
 
     def subject(self) -> Tokens:
         clause = self.random.choice(self.clauses)
@@ -147,7 +158,7 @@ class Corruptor:
         """Whether people almost never stop after these words."""
         last, pair = prefix[-1:], prefix[-2:]
         word = last[0]
-        if word in PARTICLES or (self.closings[pair] >= max(2, self.uses[pair] / 25)):
+        if word in MAY_END or (self.closings[pair] >= max(2, self.uses[pair] / 25)):
             return False
         if word in FUNCTION_WORDS:
             return True

@@ -18,7 +18,7 @@ from corpora import (
     read_rows,
 )
 
-from aacsel.scoring.fluency_estimate import faults
+from aacsel.scoring.fluency_estimate import FluencyEstimate, faults
 from aacsel.scoring.tokenizer import prepare
 
 REFERENCES = ("clotho/clotho_captions_evaluation.csv", "audiocaps/val.csv")
@@ -37,7 +37,11 @@ print(first - start, time.process_time() - first)
 
 
 def flags(texts: Iterable[str], thorough: bool = False) -> list[bool]:
-    reasons = faults([prepare(text).tokens for text in texts], thorough=thorough)
+    captions = [prepare(text) for text in texts]
+    if thorough:
+        reasons = faults([caption.tokens for caption in captions], thorough=True)
+    else:
+        reasons = FluencyEstimate().statistics(captions, {}).notes
     return [reason is not None for reason in reasons]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -15,8 +16,9 @@ from aacsel.scoring.fluency_estimate.repeats import repeats_event, repeats_word
 from aacsel.scoring.fluency_estimate.words import ARTICLES, word_set
 
 _RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.
-_THRESHOLDS = {"unfinished ending": 0.9, "missing verb": 0.95, "missing conjunction": 0.95}
+_THRESHOLDS = {"unfinished ending": 0.9, "missing verb": 0.95, "missing conjunction": 0.97}
 
+_CLAUSE_BREAK = re.compile(r"[,;:.!?]\W*\w")
 _NEVER_LAST = ARTICLES | word_set("and or but as of its their my your our whose than")
 _NEVER_NEXT = {
     **dict.fromkeys(ARTICLES, word_set("and or as then followed is are of with in at to")),
@@ -79,5 +81,9 @@ class FluencyEstimate(MeanMetric):
         self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
     ) -> Statistics:
         reasons = faults([caption.tokens for caption in captions])
+        for clip, caption in enumerate(captions):
+            # Tokens hide the punctuation that can stand in for a conjunction.
+            if reasons[clip] == "missing conjunction" and _CLAUSE_BREAK.search(caption.text):
+                reasons[clip] = None
         flags = np.array([reason is not None for reason in reasons], dtype=np.float64)
         return Statistics(flags.reshape(-1, 1), reasons)

@@ -21,7 +21,8 @@ _LONGEST_STUTTER = 8
 _CLAUSES_REMEMBERED = 8
 _SHORTEST_LOOP = 16
 
-_UNCOUNTED = ARTICLES | AUXILIARIES
+_UNCOUNTED = ARTICLES | AUXILIARIES | {"they"}
+_PHRASE_BORDERS = FUNCTION_WORDS - AUXILIARIES
 _SYNONYMS = {"someone": "person", "somebody": "person"}
 _ADVERBS = word_set("nearby again twice outside overhead")
 _DOUBLED_AROUND_AND = word_set(
@@ -51,8 +52,8 @@ def repeats_event(tokens: Sequence[str], thorough: bool) -> bool:
     clauses = list(_clauses(tokens))
     if any(_echoes(first, second, thorough) for first, second in pairwise(clauses)):
         return True
-    checked = range(len(clauses))
-    return any(_adds_nothing(clauses, i) for i in (checked if thorough else checked[-1:]))
+    ends = range(1, len(clauses) + 1)
+    return any(_adds_nothing(clauses, end) for end in (ends if thorough else ends[-1:]))
 
 
 def repeats_word(tokens: Sequence[str], thorough: bool) -> bool:
@@ -74,9 +75,9 @@ def _doubles_noun_around_and(tokens: Sequence[str]) -> bool:
     for i in range(1, len(tokens) - 1):
         word = tokens[i + 1]
         if tokens[i] == "and" and tokens[i - 1] == word and word not in _DOUBLED_AROUND_AND:
-            is_noun = i == 1 or (tokens[i - 2] in FUNCTION_WORDS - AUXILIARIES)
+            is_noun = i == 1 or tokens[i - 2] in _PHRASE_BORDERS
             # In "a man shuts a door and door hinges creak", the second one starts a new subject.
-            if is_noun and (i + 2 == len(tokens) or tokens[i + 2] in FUNCTION_WORDS):
+            if is_noun and (i + 2 == len(tokens) or tokens[i + 2] in _PHRASE_BORDERS):
                 return True
     return False
 
@@ -103,15 +104,15 @@ def _echoes(first: _Clause, second: _Clause, thorough: bool) -> bool:
     return len(second.stems) > 1
 
 
-def _adds_nothing(clauses: Sequence[_Clause], index: int) -> bool:
-    """Whether a clause is part of an earlier one, with no "then" or the like between them."""
-    part = clauses[index].stems
-    if len(part) < 2:
-        return False
-    for earlier in reversed(range(max(index - _CLAUSES_REMEMBERED, 0), index)):
-        if clauses[earlier + 1].connectors & SEQUENTIAL:
-            return False
-        if f" {' '.join(part)} " in f" {' '.join(clauses[earlier].stems)} ":
+def _adds_nothing(clauses: Sequence[_Clause], end: int) -> bool:
+    """Whether the clauses before `end` repeat earlier words, with no "then" or such in between."""
+    first = end - 1
+    while first > max(end - _CLAUSES_REMEMBERED, 0) and not clauses[first].connectors & SEQUENTIAL:
+        first -= 1
+    for split in range(first + 1, end):
+        said = [word for clause in clauses[first:split] for word in clause.stems]
+        added = [word for clause in clauses[split:end] for word in clause.stems]
+        if len(added) > 1 and f" {' '.join(added)} " in f" {' '.join(said)} ":
             return True
     return False
 
