@@ -82,7 +82,7 @@ def test_an_abandoned_call_leaves_no_stale_answers():
     ],
 )
 def test_a_crash_names_its_cause_and_the_fix(last_words, message):
-    with pytest.raises(AacselError, match=f"SPICE stopped: .*{message}"):
+    with pytest.raises(AacselError, match=f"SPICE stopped on .*: .*{message}"):
         ask(echo(), [last_words])
 
 

@@ -88,7 +88,8 @@ class Worker:
             ) from None
         if answer is None:
             process.end()
-            raise AacselError(f"{self._name} stopped: {_diagnosis(list(process.remarks))}")
+            cause = _diagnosis(list(process.remarks))
+            raise AacselError(f"{self._name} stopped on {request[0][:80]!r}: {cause}")
         return answer
 
 

@@ -19,14 +19,12 @@ logger = logging.getLogger(__name__)
 MAX_WORDS = 100
 """Parsing takes cubic time, so one runaway caption could otherwise hold up a whole run."""
 
-_JAVA_OPTIONS = (
-    # SPICE breaks ties between synonyms in the order of identity hashes. Constant hashes make a
-    # clip's score independent of what the process did before.
-    "-XX:+UnlockExperimentalVMOptions",
-    "-XX:hashCode=2",
-    # Java's default, a quarter, is too little for long captions on a small machine.
-    "-XX:MaxRAMPercentage=60",
-)
+# Java's default, a quarter of the memory, is too little for long captions on a small machine.
+_PARSER_OPTIONS = ("-XX:MaxRAMPercentage=60",)
+# SPICE breaks ties between synonyms in the order of identity hashes, so constant hashes make a
+# clip's score independent of what the process did before. The parser must never run with them:
+# CoreNLP keys a cache by identity hash, and would mix up sentences.
+_MATCHER_OPTIONS = ("-XX:+UnlockExperimentalVMOptions", "-XX:hashCode=2")
 
 
 class Spice(MeanMetric):
@@ -37,10 +35,11 @@ class Spice(MeanMetric):
         parts.require(PARTS["spice"])
         _warn_of_cuts([one for clip in references for one in clip], "reference")
         self._references = [[_text(one) for one in clip] for clip in references]
-        self._parses = Cache(f"spice tuples {self.version}")
-        self._scores = Cache(f"spice scores {self.version}")
+        self._parses = Cache(f"spice parses {self.version}")
+        self._scores = Cache(f"spice matches {self.version}")
         jar = FILES["spice/spice-1.0.jar"].path
-        self._worker = Worker("SPICE", java_command(jar, "SpiceWorker", _JAVA_OPTIONS))
+        self._parser = Worker("SPICE", java_command(jar, "SpiceWorker", _PARSER_OPTIONS))
+        self._matcher = Worker("SPICE", java_command(jar, "SpiceWorker", _MATCHER_OPTIONS))
 
     def statistics(
         self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
@@ -57,10 +56,10 @@ class Spice(MeanMetric):
         texts = [(text,) for question in questions for text in question]
         parses = iter(self._parses.answers(texts, self._parse))
         requests = [[next(parses) for _ in question] for question in questions]
-        return self._worker.ask("score", requests, "SPICE: matching")
+        return self._matcher.ask("score", requests, "SPICE: matching")
 
     def _parse(self, texts: list[Question]) -> Iterator[str]:
-        return self._worker.ask("parse", texts, "SPICE: parsing")
+        return self._parser.ask("parse", texts, "SPICE: parsing")
 
 
 def _text(caption: Caption) -> str:
