@@ -18,7 +18,7 @@ from aacsel.scoring.fluency_estimate.words import ARTICLES, word_set
 _RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.
 _THRESHOLDS = {"unfinished ending": 0.9, "missing verb": 0.95, "missing conjunction": 0.97}
 
-_CLAUSE_BREAK = re.compile(r"[,;:.!?]\W*\w")
+_CLAUSE_BREAK = re.compile(r"[,;:.!?][^\w,;:.!?]*\w")
 _NEVER_LAST = ARTICLES | word_set("and or but as of its their my your our whose than")
 _NEVER_NEXT = {
     **dict.fromkeys(ARTICLES, word_set("and or as then followed is are of with in at to")),

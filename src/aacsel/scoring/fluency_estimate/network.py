@@ -16,6 +16,7 @@ CLASSES = ("fluent", "unfinished ending", "missing verb", "missing conjunction")
 START, END = "<start>", "<end>"
 
 _BATCH = 512  # captions; small enough for the working set to stay in the processor's cache
+_ONE_THREAD_PRODUCT = 1 << 18  # multiplications; OpenBLAS shares larger ones between threads
 Floats = NDArray[np.float32]
 
 
@@ -52,8 +53,8 @@ class Network:
                 self._read("backward", embedded, ids, ends - 1, lengths),
             ]
         )
-        hidden = np.maximum(pooled @ weights["hidden"] + weights["hidden_bias"], 0)
-        logits = hidden @ weights["output"] + weights["output_bias"]
+        hidden = np.maximum(_product(pooled, weights["hidden"]) + weights["hidden_bias"], 0)
+        logits = _product(hidden, weights["output"]) + weights["output_bias"]
         odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
         odds /= odds.sum(axis=1, keepdims=True)
         return odds
@@ -71,13 +72,14 @@ class Network:
         Captions are sorted longest first, so those still being read are always the first rows.
         """
         recurrent = self._weights[f"{direction}_recurrent"]  # [4 gates, units, units]
-        inputs = embedded @ self._weights[f"{direction}_input"] + self._weights[f"{direction}_bias"]
+        inputs = _product(embedded, self._weights[f"{direction}_input"])
+        inputs += self._weights[f"{direction}_bias"]
         state = np.zeros((len(lengths), recurrent.shape[1]), dtype=np.float32)
         cell, peak = state.copy(), state - 1
         stride = 1 if direction == "forward" else -1
         for step in range(lengths[0]):
             rows = np.count_nonzero(lengths > step)
-            gates = state[:rows] @ recurrent
+            gates = _product(state[:rows], recurrent)
             gates += inputs.take(ids[origins[:rows] + stride * step], axis=1)
             # sigmoid(x) = (1 + tanh(x / 2)) / 2, and the halving of x is in the weights.
             np.tanh(gates, out=gates)
@@ -103,6 +105,16 @@ class Network:
             parts, *lemmas = line.split()
             lexicon.update(dict.fromkeys(lemmas, parts))
         return lexicon
+
+
+def _product(rows: Floats, matrices: Floats) -> Floats:
+    """`rows @ matrices` in small blocks. On a busy machine, threads made it 20 times slower."""
+    *stack, inputs, outputs = matrices.shape
+    result = np.empty((*stack, len(rows), outputs), dtype=np.float32)
+    size = _ONE_THREAD_PRODUCT // (inputs * outputs)
+    for first in range(0, len(rows), size):
+        np.matmul(rows[first : first + size], matrices, out=result[..., first : first + size, :])
+    return result
 
 
 def _lines(encoded: NDArray[np.uint8]) -> list[str]:
