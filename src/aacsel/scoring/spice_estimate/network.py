@@ -6,6 +6,7 @@ order. A caption therefore gets the same scores whichever captions share its bat
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,6 @@ from aacsel.scoring.spice_estimate.storage import Arrays
 
 Floats = NDArray[np.float32]
 
-LAYERS = 2
 PAIR_KINDS = 3
 MAX_DISTANCE = 16
 # Grid steps per unit. Parameters are stored as whole numbers of steps.
@@ -44,34 +44,45 @@ class Scores(NamedTuple):
 
 class Network:
     def __init__(self, arrays: Arrays) -> None:
-        def weights(name: str) -> Floats:
-            return arrays[name].astype(np.float32) / np.float32(WEIGHT_STEPS)
+        def weights(name: str, input_steps: int = 1) -> Floats:
+            return arrays[name].astype(np.float32) / np.float32(WEIGHT_STEPS * input_steps)
 
         def affine(name: str, input_steps: int = _STATE_STEPS) -> tuple[Floats, Floats]:
-            return weights(f"{name}.weight") / np.float32(input_steps), weights(f"{name}.bias")
+            return weights(f"{name}.weight", input_steps), weights(f"{name}.bias")
 
         self._embeddings = arrays["embeddings"]
-        self._inputs = [
-            affine(f"input{layer}", _STATE_STEPS if layer else EMBEDDING_STEPS)
-            for layer in range(LAYERS)
-        ]
-        self._recurrent = [
-            weights(f"recurrent{layer}") / np.float32(_STATE_STEPS) for layer in range(LAYERS)
-        ]
+        self._lower_input = affine("input0", EMBEDDING_STEPS)
+        self._lower = _by_gate(weights("recurrent0", _STATE_STEPS))
+        # One product a step serves the upper layer: [its state, the lower states, 1] times this.
+        upper = (weights("recurrent1", _STATE_STEPS), *affine("input1"))
+        self._upper = _by_gate(np.concatenate(upper, axis=1))
         self._words, self._pairs, self._links = affine("words"), affine("pairs"), affine("links")
         self._distances = weights("distances")
 
     def embed(self, features: NDArray[np.intp]) -> Floats:
-        """[words, features] to the first layer's input, which is the same wherever a word is."""
-        return _apply(self._embeddings[features].sum(axis=1, dtype=np.float32), self._inputs[0])
+        """[words, features] to the lower layer's input, which is the same wherever a word is."""
+        embeddings = self._embeddings[features].sum(axis=1, dtype=np.float32)
+        return _by_gate(_apply(embeddings, self._lower_input))
 
     def score(self, embedded: Floats, words: NDArray[np.intp]) -> Scores:
         """`words` is [captions, length], and picks rows of `embedded`."""
         captions, length = words.shape
-        states = _run_lstm(embedded[:, words.T], self._recurrent[0])
-        for inputs, recurrent in zip(self._inputs[1:], self._recurrent[1:], strict=True):
-            gates = _apply(states.reshape(length * captions, -1), inputs)
-            states = _run_lstm(gates.reshape(2, length, captions, -1), recurrent)
+        lower_width, upper_width = self._lower.shape[-1], self._upper.shape[-1]
+        upper_input = np.ones((length, captions, self._upper.shape[-2]), dtype=np.float32)
+        states = np.empty((length, captions, 2 * upper_width), dtype=np.float32)
+
+        def lower_gates(direction: int, step: int, state: Floats) -> Floats:
+            gates: Floats = state @ self._lower[direction]
+            gates += embedded[direction].take(words[:, step], axis=1)
+            return gates
+
+        def upper_gates(direction: int, step: int, state: Floats) -> Floats:
+            upper_input[step, :, :upper_width] = state
+            gates: Floats = upper_input[step] @ self._upper[direction]
+            return gates
+
+        _run_lstm(lower_gates, upper_input[..., upper_width : upper_width + 2 * lower_width])
+        _run_lstm(upper_gates, states)
         flat = states.reshape(length * captions, -1)
         per_word = _apply(flat, self._words).reshape(length, captions, -1).swapaxes(0, 1)
         pairs = self._score_pairs(flat, captions, length)
@@ -102,22 +113,21 @@ def _apply(inputs: Floats, layer: tuple[Floats, Floats]) -> Floats:
     return outputs
 
 
-def _run_lstm(inputs: Floats, recurrent: Floats) -> Floats:
-    """[directions, length, captions, 4 * width] to [length, captions, 2 * width], in grid steps.
+def _by_gate(array: Floats) -> Floats:
+    """[directions, rows, 4 * width] to [directions, 4, rows, width], so each gate is contiguous."""
+    return np.ascontiguousarray(array.reshape(*array.shape[:2], 4, -1).swapaxes(1, 2))
+
+
+def _run_lstm(gates_at: Callable[[int, int, Floats], Floats], states: Floats) -> None:
+    """Fill `states`, [length, captions, 2 * width], with both directions' states in grid steps.
 
     The weights of the input, forget and output gates are stored halved, so that one tanh serves
     all four: sigmoid(x) = (1 + tanh(x / 2)) / 2.
     """
-    _, length, captions, _ = inputs.shape
-    width = recurrent.shape[1]
-    states = np.empty((length, captions, 2, width), dtype=np.float32)
-    for direction, steps in enumerate((range(length), reversed(range(length)))):
-        state = np.zeros((captions, width), dtype=np.float32)
-        cell = np.zeros_like(state)
-        for step in steps:
-            gates = state @ recurrent[direction]
-            gates += inputs[direction, step]
-            gates = gates.reshape(captions, 4, width).swapaxes(0, 1).copy()
+    for direction, outputs in enumerate(np.split(states, 2, axis=-1)):
+        state, cell = np.zeros((2, *outputs.shape[1:]), dtype=np.float32)
+        for step in range(len(states))[:: -1 if direction else 1]:
+            gates = gates_at(direction, step, state)
             np.tanh(gates, out=gates)
             gates[:3] += 1
             admit, keep, emit, candidate = gates
@@ -125,7 +135,6 @@ def _run_lstm(inputs: Floats, recurrent: Floats) -> Floats:
             admit *= candidate
             cell += admit
             cell *= 0.5
-            emit *= np.tanh(cell)
+            emit *= np.tanh(cell, out=candidate)
             emit *= _STATE_STEPS / 2
-            state = states[step, :, direction] = np.rint(emit, out=emit)
-    return states.reshape(length, captions, -1)
+            outputs[step] = state = np.rint(emit, out=emit)

@@ -19,7 +19,7 @@ Tokens = tuple[str, ...]
 
 # Longer captions are read in pieces, since the cost of word pairs grows with the square.
 MAX_WORDS = 64
-_BATCH_WORDS = 2048
+_BATCH_WORDS = 4096
 _LOWEST_LOGIT = -3.0
 _SHARPNESS = 1.0
 
