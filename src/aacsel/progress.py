@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from rich.console import Console
 
-_console: ContextVar[Console | None] = ContextVar("progress_console", default=None)
+_console: ContextVar[Callable[[], Console] | None] = ContextVar("progress_console", default=None)
 
 
 class Advance(Protocol):
@@ -18,8 +18,8 @@ class Advance(Protocol):
 
 
 @contextmanager
-def shown(console: Console | None) -> Iterator[None]:
-    """Draw the bars of the enclosed work on `console`; None hides them."""
+def shown(console: Callable[[], Console] | None) -> Iterator[None]:
+    """Draw the bars of the enclosed work on `console()`; None hides them."""
     token = _console.set(console)
     try:
         yield
@@ -43,7 +43,7 @@ def task(description: str, total: float | None) -> Iterator[Advance]:
         progress.TaskProgressColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         progress.TextColumn("{task.fields[note]}", markup=False),
-        console=console,
+        console=console(),
         refresh_per_second=4,
         redirect_stdout=False,
     )

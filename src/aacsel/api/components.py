@@ -31,7 +31,7 @@ class Component:
 
 @dataclass(frozen=True)
 class MetricComponent(Component):
-    """A metric. Its target is called with the references and returns a `Metric`."""
+    """A metric. Its target takes the references, then the options if any, and gives a `Metric`."""
 
     scores: tuple[str, ...] = ()
     """The names of the scores that it gives, if not just `name`."""
