@@ -1,0 +1,53 @@
+"""Data set readers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aacsel import settings
+from aacsel.api import Component, hookimpl, option
+
+
+@dataclass(frozen=True)
+class ManifestOptions:
+    audio: Path | None = option(None, help="The folder of audio, if not beside the manifest.")
+
+
+@dataclass(frozen=True)
+class ClothoOptions:
+    split: tuple[str, ...] = option(help="development, validation or evaluation, or several.")
+
+
+@dataclass(frozen=True)
+class SoundscapeOptions:
+    split: str = option(help="Any name. It seeds the clips, so two splits share none.")
+    clips: int = option(200, help="How many.")
+    single_share: float = option(0.2, help="The share of clips with only one event.")
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 1, 1_000_000, "clips")
+        settings.require_within(self, 0, 1, "single_share")
+
+
+@hookimpl
+def aacsel_readers() -> list[Component]:
+    return [
+        Component(
+            "manifest",
+            "A CSV, JSON or JSON Lines file of clip names and captions.",
+            "aacsel.data.readers:read_manifest",
+            ManifestOptions,
+        ),
+        Component(
+            "clotho",
+            "Clotho's caption files, with a folder of audio per split.",
+            "aacsel.data.readers:read_clotho",
+            ClothoOptions,
+        ),
+        Component("folder", "Audio files without captions.", "aacsel.data.readers:read_folder"),
+        Component(
+            "soundscapes",
+            "Synthetic sounds with generated captions.",
+            "aacsel.data.soundscapes.scenes:read_soundscapes",
+            SoundscapeOptions,
+        ),
+    ]

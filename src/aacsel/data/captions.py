@@ -1,0 +1,180 @@
+"""Read and write predictions and references."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from aacsel.api import AacselError, Clip
+from aacsel.data.csv_records import read_csv_records
+from aacsel.data.files import STANDARD_INPUT, read_text, write_text
+from aacsel.data.json_records import PREDICTIONS_FORMAT, read_json_records, records_of
+from aacsel.data.records import Record
+
+log = logging.getLogger(__name__)
+
+MAX_CAPTION_CHARACTERS = 10_000
+MAX_REFERENCES = 200
+_JSON_START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+References = Mapping[str, Sequence[str]]
+CaptionSource = str | Path | Mapping[str, Any]
+"""A file, or a mapping from clip name to its caption or captions."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    source: str
+    captions: Mapping[str, str]
+    references: References = field(default_factory=dict)
+    """Those that the file holds beside its predictions."""
+    named: bool = True
+    """False where the file has no clip names, and rows are numbered instead."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """A JSON file's other top-level keys, such as `rl`."""
+
+
+def _read_records(source: CaptionSource) -> tuple[str, list[Record], dict[str, Any]]:
+    if isinstance(source, Mapping):
+        label = "the given captions"
+        records, about = records_of({"captions": source}, label)
+    else:
+        label = "standard input" if Path(source) == STANDARD_INPUT else str(source)
+        text = read_text(Path(source))
+        if _JSON_START.match(text):
+            records, about = read_json_records(text, label)
+        else:
+            records, about = list(read_csv_records(text, label)), {}
+    if not records:
+        raise AacselError(f"{label}: holds no captions.")
+    named = any(record.name is not None for record in records)
+    for record in records:
+        _check(record, named, f"{label}, {record.place}")
+    return label, records, about
+
+
+def _check(record: Record, named: bool, where: str) -> None:
+    if named and not (record.name or "").strip():
+        raise AacselError(f"{where}: has a caption but no clip name. Add it, or remove the row.")
+    texts = (record.predicted or ()) + (record.references or ()) + (record.plain or ())
+    for text in (record.name or "", *texts):
+        if len(text) > MAX_CAPTION_CHARACTERS:
+            raise AacselError(
+                f"{where}: a text of {len(text):,} characters is past the limit of "
+                f"{MAX_CAPTION_CHARACTERS:,}. Look for an unclosed quote."
+            )
+        if not text.isascii() and _SURROGATE.search(text):
+            raise AacselError(f"{where}: holds half of a Unicode pair. Save it again as UTF-8.")
+
+
+def read_predictions(source: CaptionSource) -> Predictions:
+    label, records, about = _read_records(source)
+    captions: dict[str, str] = {}
+    places: dict[str, str] = {}
+    references: list[tuple[str, Record, tuple[str, ...]]] = []
+    for number, record in enumerate(records, 1):
+        name = record.name or f"row {number}"
+        given = record.plain if record.predicted is None else record.predicted
+        if given is None:
+            raise AacselError(
+                f"{label}, {record.place}: holds references but no prediction. Pass references "
+                "with --refs, or name the predicted column caption_predicted."
+            )
+        caption = given[0].strip() if given else ""
+        if len(set(given)) > 1:
+            raise AacselError(
+                f"{label}, {record.place}: has {len(given)} predictions for {name!r}. Keep one, "
+                "or pass the file with --refs if these are references."
+            )
+        if captions.setdefault(name, caption) != caption:
+            raise AacselError(
+                f"{label}: {name!r} has different captions at {places[name]} and "
+                f"{record.place}. Keep one, or pass the file with --refs if these are references."
+            )
+        places.setdefault(name, record.place)
+        beside = record.references or (record.plain if record.predicted is not None else None)
+        if beside:
+            references.append((name, record, beside))
+    if len(captions) < len(records):
+        log.info("%s: %d repeated rows are counted once.", label, len(records) - len(captions))
+    named = records[0].name is not None
+    return Predictions(label, captions, _gather(references, label), named, about)
+
+
+def read_clips(source: CaptionSource) -> list[Clip]:
+    """Each clip's reference captions and tags, without audio."""
+    label, records, _ = _read_records(source)
+    rows = []
+    for record in records:
+        given = record.plain if record.references is None else record.references
+        if given is None:
+            raise AacselError(
+                f"{label}, {record.place}: holds a prediction but no references. Name the "
+                "reference columns caption_1, caption_2..."
+            )
+        if record.name is None:
+            raise AacselError(f"{label}: has no clip names. Add a file_name column.")
+        rows.append((record.name, record, given))
+    tags = {record.name: record.tags for record in records}
+    return [Clip(name, None, texts, tags[name]) for name, texts in _gather(rows, label).items()]
+
+
+def _gather(
+    rows: Iterable[tuple[str, Record, tuple[str, ...]]], label: str
+) -> dict[str, tuple[str, ...]]:
+    """Rows of one reference add up, as in AudioCaps. A row of several must be the clip's only."""
+    gathered: dict[str, tuple[str, ...]] = {}
+    for name, record, given in rows:
+        texts = tuple(text.strip() for text in given if text.strip())
+        if len(given) == 1:
+            gathered[name] = gathered.get(name, ()) + texts
+        elif gathered.setdefault(name, texts) != texts:
+            raise AacselError(
+                f"{label}, {record.place}: {name!r} came earlier with other references. Keep one."
+            )
+        if len(gathered[name]) > MAX_REFERENCES:
+            raise AacselError(f"{label}: {name!r} has over {MAX_REFERENCES} references, the limit.")
+    return gathered
+
+
+def read_references(source: CaptionSource) -> dict[str, tuple[str, ...]]:
+    return {clip.name: clip.captions for clip in read_clips(source)}
+
+
+def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: object) -> str:
+    """aacsel's JSON with the keys of `about`, or the DCASE submission CSV."""
+    if as_json:
+        document = {"format": PREDICTIONS_FORMAT, **about, "captions": dict(captions)}
+        return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
+    # A leading space keeps a spreadsheet from running a caption, and no scorer sees it.
+    rows = [
+        (name, re.sub(r"^(?=[-+=@])", " ", " ".join(c.split()))) for name, c in captions.items()
+    ]
+    return csv_text([("file_name", "caption_predicted"), *rows])
+
+
+def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
+    """Write JSON if the name ends in .json, else the DCASE submission CSV."""
+    as_json = Path(path).suffix.lower() == ".json"
+    write_text(Path(path), predictions_text(captions, as_json=as_json, **about))
+
+
+def write_references(path: Path, references: References) -> None:
+    """Write Clotho's layout."""
+    most = max(map(len, references.values()))
+    header = ("file_name", *(f"caption_{i + 1}" for i in range(most)))
+    write_text(path, csv_text([header, *((name, *texts) for name, texts in references.items())]))

@@ -1,0 +1,86 @@
+"""One shape for the rows of every caption file, and what their column or key names mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from aacsel.api import AacselError
+
+AUDIO_SUFFIXES = frozenset(
+    {".aif", ".aiff", ".au", ".caf", ".flac", ".m4a", ".mp3", ".oga", ".ogg", ".opus", ".wav"}
+)
+
+# Best first: an AudioCaps row has both a youtube_id and an id of the caption.
+_NAME_FIELDS = (
+    *("filename", "fname", "file", "audiofile", "audiofilename", "audioname", "clipname", "clip"),
+    *("youtubeid", "ytid", "audioid", "clipid", "imageid", "audiopath", "filepath", "wavpath"),
+    *("audio", "wav", "path", "name", "id", "key"),
+)
+_PREDICTION = re.compile(
+    r"(caption)?(predicted|predictions?|preds?|candidates?|cands?|hyp|hypothes[ie]s|generated)"
+    r"(captions?|text)?"
+)
+_REFERENCE = re.compile(
+    r"(caption|cap)\d+|(caption|mult)?(references?|refs?|groundtruths?|gts?|targets?)(captions?)?\d*"
+)
+_PLAIN_FIELDS = ("caption", "captions", "text", "sentence", "output", "tokens")
+
+
+@dataclass(frozen=True)
+class Record:
+    place: str
+    """Where it stands in its file, for messages."""
+    name: str | None
+    predicted: tuple[str, ...] | None = None
+    references: tuple[str, ...] | None = None
+    plain: tuple[str, ...] | None = None
+    """Captions under a neutral heading: what they are depends on how the file is used."""
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The positions, among a row's fields, of each thing that aacsel reads."""
+
+    name: int | None
+    predicted: tuple[int, ...]
+    references: tuple[int, ...]
+    plain: tuple[int, ...]
+    tags: tuple[int, ...]
+
+    @property
+    def has_captions(self) -> bool:
+        return bool(self.predicted or self.references or self.plain)
+
+
+@lru_cache(maxsize=256)
+def classify(headings: tuple[str, ...]) -> Fields:
+    """Recognise headings whatever their letter case, spacing or punctuation."""
+    keys = [re.sub(r"[\W_]+", "", heading.casefold()) for heading in headings]
+
+    def positions(wanted: Iterable[str]) -> tuple[int, ...]:
+        best = next((key for key in wanted if key in keys), None)
+        return tuple(i for i, key in enumerate(keys) if key == best)
+
+    return Fields(
+        name=next(iter(positions(_NAME_FIELDS)), None),
+        predicted=tuple(i for i, key in enumerate(keys) if _PREDICTION.fullmatch(key)),
+        references=tuple(i for i, key in enumerate(keys) if _REFERENCE.fullmatch(key)),
+        plain=positions(_PLAIN_FIELDS),
+        tags=positions(("tags", "labels", "keywords")),
+    )
+
+
+def split_tags(cells: Iterable[str]) -> tuple[str, ...]:
+    return tuple(tag.strip() for cell in cells for tag in cell.split(";") if tag.strip())
+
+
+def no_captions_error(where: str, headings: Iterable[object]) -> AacselError:
+    found = ", ".join(repr(str(heading)[:30]) for heading in list(headings)[:8])
+    return AacselError(
+        f"{where}: no captions found under {found}. Name the fields file_name and "
+        "caption_predicted, or file_name and caption_1, caption_2... for references."
+    )

@@ -1,0 +1,1 @@
+"""Generated soundscapes: synthetic events, mixed into scenes and described by a grammar."""
