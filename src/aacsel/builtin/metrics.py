@@ -1,6 +1,14 @@
 """The metrics of the DCASE captioning task."""
 
-from aacsel.api import MetricComponent, hookimpl
+from dataclasses import dataclass
+from pathlib import Path
+
+from aacsel.api import MetricComponent, hookimpl, option
+
+
+@dataclass(frozen=True)
+class CiderOptions:
+    corpus: Path | None = option(None, help="References to take document frequencies from.")
 
 
 @hookimpl
@@ -20,7 +28,7 @@ def aacsel_metrics() -> list[MetricComponent]:
             tier="official",
             check="aacsel.scoring.official.parts:meteor_problem",
         ),
-        MetricComponent("cider_d", "CIDEr-D.", "aacsel.scoring.cider:CiderD"),
+        MetricComponent("cider_d", "CIDEr-D.", "aacsel.scoring.cider:CiderD", CiderOptions),
         MetricComponent(
             "spice",
             "SPICE 1.0 on CoreNLP 3.6.0, on Java.",

@@ -1,0 +1,49 @@
+"""BLEU-1 to BLEU-4 (Papineni et al., 2002), with the values of the COCO caption tools."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import Caption, Statistics
+from aacsel.scoring.ngrams import ORDERS, ClipNGrams, count_ngrams
+
+# The official tools add these to each numerator and denominator, which shows in per-clip values.
+_ABOVE, _BELOW = 1e-15, 1e-9
+
+
+class Bleu:
+    """Columns: matched n-grams per order, all n-grams per order, length, reference length."""
+
+    version = "1"
+
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        self._references = ClipNGrams([[c.tokens for c in clip] for clip in references])
+        most = np.maximum.reduceat(self._references.entries.count, self._references.group_starts)
+        self._allowed = np.append(most, 0)
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        found = count_ngrams([caption.tokens for caption in captions])
+        groups = self._references.groups_of(found, np.arange(len(captions)))
+        matched = found.sum_by_order(np.minimum(found.count, self._allowed[groups]))
+        offered = np.maximum(found.lengths[:, None] - np.arange(ORDERS), 0)
+
+        lengths, sizes = self._references.entries.lengths, self._references.sizes
+        gaps = np.abs(lengths - found.lengths[self._references.clip_of_sentence])
+        # The closest reference length, and the shorter of two that are equally close.
+        scale = lengths.max() + 1
+        closest = np.minimum.reduceat(gaps * scale + lengths, np.cumsum(sizes) - sizes) % scale
+        return Statistics(np.column_stack([matched, offered, found.lengths, closest]))
+
+    def aggregate(
+        self, totals: NDArray[np.float64], clips: int
+    ) -> Mapping[str, NDArray[np.float64]]:
+        precisions = (totals[:, :ORDERS] + _ABOVE) / (totals[:, ORDERS : 2 * ORDERS] + _BELOW)
+        ratio = (totals[:, -2] + _ABOVE) / (totals[:, -1] + _BELOW)
+        brevity = np.exp(np.minimum(1 - 1 / ratio, 0))
+        products = np.cumprod(precisions, axis=1)
+        return {f"bleu_{n}": products[:, n - 1] ** (1 / n) * brevity for n in range(1, ORDERS + 1)}

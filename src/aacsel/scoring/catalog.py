@@ -1,0 +1,128 @@
+"""Score names, and which installed metric computes each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from aacsel import settings
+from aacsel.api import AacselError, MetricComponent
+from aacsel.plugins import registry
+
+ScorerName = Literal["auto", "builtin", "official"]
+
+LABELS = {
+    **{f"bleu_{n}": f"BLEU-{n}" for n in range(1, 5)},
+    "rouge_l": "ROUGE-L",
+    "meteor": "METEOR",
+    "cider_d": "CIDEr-D",
+    "spice": "SPICE",
+    "spider": "SPIDEr",
+    "fer": "FER",
+    "spider_fl": "SPIDEr-FL",
+}
+STANDARD_SCORES = tuple(LABELS)
+_ALIASES = {"cider": "cider_d", "rouge": "rouge_l"}
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name)
+
+
+def _metrics() -> list[MetricComponent]:
+    return [c for c in registry.components("metric") if isinstance(c, MetricComponent)]
+
+
+def squeezed(spelling: str) -> str:
+    return re.sub(r"[\W_]+", "", spelling.casefold())
+
+
+def known_name(spelling: str) -> str | None:
+    """`spider_fl` for `SPIDEr-FL`, or None if no installed metric gives such a score."""
+    names = {squeezed(name): name for metric in _metrics() for name in metric.score_names}
+    return {**_ALIASES, **names}.get(squeezed(spelling))
+
+
+def score_name(spelling: str) -> str:
+    name = known_name(spelling)
+    if name is None:
+        names = dict.fromkeys(name for metric in _metrics() for name in metric.score_names)
+        raise AacselError(settings.unknown("metric", spelling, names))
+    return name
+
+
+def score_names(spellings: str | Sequence[str]) -> list[str]:
+    """The names in a list or in comma-separated text. `bleu` stands for all four."""
+    names: list[str] = []
+    for spelling in settings.convert(tuple[str, ...], spellings, "metrics"):
+        family = [m for m in _metrics() if m.name == spelling.lower() and len(m.scores) > 1]
+        names += family[0].scores if family else [score_name(spelling)]
+    if not names:
+        raise AacselError("No metric is named. Try --metrics cider_d,spider_fl.")
+    return list(dict.fromkeys(names))
+
+
+def lower_is_better(name: str) -> bool:
+    return any(metric.lower_is_better for metric in _metrics() if name in metric.score_names)
+
+
+@dataclass(frozen=True)
+class Plan:
+    scores: tuple[str, ...]
+    """The scores to report."""
+    metrics: tuple[MetricComponent, ...]
+    """What to run, each after those that it needs."""
+    estimated: frozenset[str]
+    """Every score that rests on an estimate."""
+    absent: dict[str, str]
+    """Standard scores that cannot be had, each with how to get it."""
+
+
+class _UnavailableError(AacselError):
+    pass
+
+
+def plan(wanted: str | Sequence[str] | None, scorer: str) -> Plan:
+    """Choose a metric for each score. With none named: each standard score that can be had."""
+    mode: ScorerName = settings.convert(ScorerName, scorer, "scorer")
+    chosen: dict[str, MetricComponent] = {}
+    estimated: set[str] = set()
+
+    def add(name: str, waiting: tuple[str, ...] = ()) -> None:
+        if name in waiting:
+            raise AacselError(f"The metric {name} needs itself. Report this to its authors.")
+        if name not in chosen:
+            metric = _provider(name, mode)
+            for needed in metric.needs:
+                add(score_name(needed), (*waiting, name))
+            chosen[name] = metric
+            if metric.tier == "estimate" or estimated.intersection(metric.needs):
+                estimated.add(name)
+
+    scores, absent = [], {}
+    for name in STANDARD_SCORES if wanted is None else score_names(wanted):
+        try:
+            add(name)
+            scores.append(name)
+        except _UnavailableError as error:
+            if wanted is not None or mode == "official":
+                raise AacselError(str(error)) from error
+            absent[name] = str(error)
+    return Plan(tuple(scores), tuple(dict.fromkeys(chosen.values())), frozenset(estimated), absent)
+
+
+def _provider(name: str, mode: ScorerName) -> MetricComponent:
+    offers = [metric for metric in _metrics() if name in metric.score_names]
+    problems = []
+    for metric in sorted(offers, key=lambda metric: metric.tier == "estimate"):
+        if metric.tier == "official" and mode == "builtin":
+            problems.append("It has no built-in part. Run `aacsel setup` and use --scorer auto.")
+        elif metric.tier == "estimate" and mode == "official":
+            problems.append("It has only an estimate. Use --scorer auto.")
+        elif problem := metric.check and registry.resolve(metric.check)():
+            problems.append(problem)
+        else:
+            return metric
+    raise _UnavailableError(f"{label(name)} is not available. {problems[0]}")

@@ -1,0 +1,156 @@
+"""Scores of one or more systems on the same clips, with intervals and paired tests."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel import settings
+from aacsel.api import AacselError
+from aacsel.scoring import catalog, resampling
+from aacsel.scoring.scorer import Flag, Scorer
+
+log = logging.getLogger(__name__)
+
+DEFAULT_RESAMPLES = 2000
+MAX_RESAMPLES = 1_000_000
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A system's score minus the baseline's."""
+
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    """Holm-corrected for the number of systems that are compared with the baseline."""
+    significant: bool
+
+
+@dataclass(frozen=True, eq=False)
+class SystemResult:
+    name: str
+    captions: Mapping[str, str]
+    scores: Mapping[str, float]
+    intervals: Mapping[str, tuple[float, float]]
+    per_clip: Mapping[str, NDArray[np.float64]]
+    """One value per clip, in the order of `captions`."""
+    flags: Sequence[Flag]
+    versus_baseline: Mapping[str, Difference]
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreReport:
+    signature: str
+    systems: Sequence[SystemResult]
+    """In the order given."""
+    estimated: Sequence[str]
+    """The scores that rest on an estimate."""
+    absent: Mapping[str, str]
+    """Standard scores that could not be had, each with how to get it."""
+    ranked_by: str
+    baseline: str | None
+
+    def ranked(self) -> list[SystemResult]:
+        return sorted(self.systems, key=lambda s: rank_key(self.ranked_by, s.scores, s.name))
+
+    def to_json(self) -> dict[str, Any]:
+        systems = [
+            {
+                "name": system.name,
+                "clips": len(system.captions),
+                "scores": dict(system.scores),
+                "intervals": {name: list(ends) for name, ends in system.intervals.items()},
+                "estimated": list(self.estimated),
+                "flagged": [asdict(flag) for flag in system.flags],
+                "versus_baseline": {n: asdict(d) for n, d in system.versus_baseline.items()},
+            }
+            for system in self.systems
+        ]
+        return {
+            "format": 1,
+            "signature": self.signature,
+            "baseline": self.baseline,
+            "absent": dict(self.absent),
+            "systems": systems,
+        }
+
+
+def rank_key(metric: str, scores: Mapping[str, float], name: str) -> tuple[float, str]:
+    """Sorts the best first, and ties by name."""
+    sign = 1 if catalog.lower_is_better(metric) else -1
+    return sign * round(scores[metric], 12), name
+
+
+def headline(scores: Sequence[str]) -> str:
+    """The score that systems are ranked by, unless the user names one."""
+    return next((name for name in ("spider_fl", "spider", "cider_d") if name in scores), scores[0])
+
+
+def compare(
+    scorer: Scorer,
+    systems: Mapping[str, Mapping[str, str]],
+    *,
+    baseline: str | None = None,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> ScoreReport:
+    """Score each system's captions, and test each against `baseline` or else the best."""
+    if baseline is not None and baseline not in systems:
+        raise AacselError(settings.unknown("baseline", baseline, systems))
+    if not 0 <= resamples <= MAX_RESAMPLES or not 0 <= seed < 2**32:
+        raise AacselError(f"Use 0 to {MAX_RESAMPLES:,} resamples and a seed from 0 to 2^32 - 1.")
+    scored = {name: scorer.score(captions) for name, captions in systems.items()}
+    ranked_by = headline(scorer.plan.scores)
+    signature = scorer.signature
+    samples: dict[str, dict[str, NDArray[np.float64]]] = {name: {} for name in scored}
+    differences: dict[str, dict[str, Difference]] = {}
+    # One clip resamples to itself, which would look like certainty.
+    if resamples and len(scorer.clips) > 1:
+        signature += f"|bootstrap:{resamples}|seed:{seed}"
+        # By name, so that the order of a file's rows does not move an interval.
+        by_name = sorted(range(len(scorer.clips)), key=scorer.clips.__getitem__)
+        statistics = [system.statistics[by_name] for system in scored.values()]
+        totals = resampling.resampled_totals(statistics, resamples, seed)
+        samples = dict(zip(scored, map(scorer.aggregate, totals), strict=True))
+        if len(scored) > 1:
+            scores = {name: system.scores for name, system in scored.items()}
+            baseline = baseline or min(scored, key=lambda n: rank_key(ranked_by, scores[n], n))
+            differences = _differences(scores, samples, baseline)
+            if (len(scored) - 1) / (resamples + 1) >= SIGNIFICANCE:
+                log.warning("Too few resamples for any test to be significant. Raise --resamples.")
+    results = [
+        SystemResult(
+            name,
+            system.captions,
+            system.scores,
+            {score: resampling.interval(values) for score, values in samples[name].items()},
+            system.per_clip,
+            system.flags,
+            differences.get(name, {}),
+        )
+        for name, system in scored.items()
+    ]
+    tested = baseline if differences else None
+    return ScoreReport(signature, results, scorer.estimated, scorer.plan.absent, ranked_by, tested)
+
+
+def _differences(
+    scores: Mapping[str, Mapping[str, float]],
+    samples: Mapping[str, Mapping[str, NDArray[np.float64]]],
+    baseline: str,
+) -> dict[str, dict[str, Difference]]:
+    others: dict[str, dict[str, Difference]] = {name: {} for name in scores if name != baseline}
+    for metric, base in scores[baseline].items():
+        gaps = [scores[name][metric] - base for name in others]
+        spreads = [samples[name][metric] - samples[baseline][metric] for name in others]
+        p_values = resampling.holm(list(map(resampling.paired_p_value, gaps, spreads)))
+        for name, gap, spread, p in zip(others, gaps, spreads, p_values, strict=True):
+            others[name][metric] = Difference(gap, resampling.interval(spread), p, p < SIGNIFICANCE)
+    return others

@@ -1,0 +1,119 @@
+"""Count and match the 1- to 4-grams of many sentences at once.
+
+An n-gram is a 64-bit hash, so everything is array work. Among a million distinct n-grams, the
+chance that any two collide is below one in ten million.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+ORDERS = 4
+Tokens = Sequence[str]
+Hashes = NDArray[np.uint64]
+Indices = NDArray[np.intp]
+
+
+class _WordHashes(dict[str, int]):
+    def __missing__(self, word: str) -> int:
+        digest = hashlib.blake2b(word.encode(errors="surrogatepass"), digest_size=8).digest()
+        self[word] = int.from_bytes(digest, "little")
+        return self[word]
+
+
+_word_hashes = _WordHashes()
+
+
+def _scrambled(values: Hashes) -> Hashes:
+    """A one-to-one mix, so that adding to the result depends on order."""
+    mixed = values * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= mixed >> np.uint64(29)
+    return mixed * np.uint64(0xBF58476D1CE4E5B9)
+
+
+def within(groups: Indices, grams: Hashes) -> Hashes:
+    """A key for each n-gram that differs between groups, such as clips."""
+    return grams + _scrambled(groups.astype(np.uint64))
+
+
+@dataclass(frozen=True, eq=False)
+class NGrams:
+    """One entry for each distinct n-gram of each sentence."""
+
+    sentence: Indices
+    order: Indices
+    """n - 1."""
+    gram: Hashes
+    count: Indices
+    lengths: Indices
+    """Words per sentence."""
+
+    def sum_by_order(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """[sentences, ORDERS] sums of one value per entry."""
+        slots = self.sentence * ORDERS + self.order
+        sums = np.bincount(slots, values, len(self.lengths) * ORDERS)
+        return sums.astype(np.float64).reshape(-1, ORDERS)
+
+
+def runs(ordered: Hashes) -> tuple[Indices, Indices]:
+    """Where each run of equal values starts, and its length."""
+    starts = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1]))[: len(ordered)])
+    return starts, np.diff(starts, append=len(ordered))
+
+
+def count_ngrams(sentences: Sequence[Tokens]) -> NGrams:
+    lengths = np.fromiter(map(len, sentences), np.intp, len(sentences))
+    words = np.fromiter(map(_word_hashes.__getitem__, chain.from_iterable(sentences)), np.uint64)
+    owners = np.repeat(np.arange(len(sentences)), lengths)
+    words_left = np.cumsum(lengths)[owners] - np.arange(len(words))
+    grams, parts = words, []
+    for order in range(ORDERS):
+        if order:
+            grams = _scrambled(grams[:-1]) + words[order:]
+        fits = np.flatnonzero(words_left[: len(grams)] > order)
+        parts.append((owners[fits], np.full(len(fits), order), grams[fits]))
+    sentence, orders, gram = (np.concatenate(column) for column in zip(*parts, strict=True))
+    keys = within(sentence, gram)
+    ranking = np.argsort(keys)
+    starts, counts = runs(keys[ranking])
+    first = ranking[starts]
+    return NGrams(sentence[first], orders[first], gram[first], counts, lengths)
+
+
+def look_up(table: Hashes, keys: Hashes) -> Indices:
+    """Each key's position in the sorted `table`, or `len(table)` where it is absent."""
+    positions = np.full(len(keys), len(table))
+    if len(table):
+        # Searching in order stays in the processor's cache, which more than pays for the sort.
+        ranking = np.argsort(keys)
+        ordered = keys[ranking]
+        found = np.minimum(np.searchsorted(table, ordered), len(table) - 1)
+        positions[ranking] = np.where(table[found] == ordered, found, len(table))
+    return positions
+
+
+class ClipNGrams:
+    """The n-grams of each clip's sentences, grouped by clip and n-gram."""
+
+    def __init__(self, clips: Sequence[Sequence[Tokens]]) -> None:
+        self.sizes = np.fromiter(map(len, clips), np.intp, len(clips))
+        self.clip_of_sentence = np.repeat(np.arange(len(clips)), self.sizes)
+        found = count_ngrams(list(chain.from_iterable(clips)))
+        keys = within(self.clip_of_sentence[found.sentence], found.gram)
+        by_key = np.argsort(keys, kind="stable")
+        self.entries = NGrams(
+            *(column[by_key] for column in (found.sentence, found.order, found.gram, found.count)),
+            lengths=found.lengths,
+        )
+        self.group_starts, self.group_sizes = runs(keys[by_key])
+        self._keys = keys[by_key][self.group_starts]
+
+    def groups_of(self, candidates: NGrams, clips: Indices) -> Indices:
+        """For each entry, its group in its sentence's clip, or the number of groups if none."""
+        return look_up(self._keys, within(clips[candidates.sentence], candidates.gram))

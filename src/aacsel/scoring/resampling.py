@@ -1,0 +1,53 @@
+"""Bootstrap intervals and paired tests, from per-clip statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DRAWS_AT_ONCE = 2**18
+
+
+def resampled_totals(
+    statistics: Sequence[NDArray[np.float64]], resamples: int, seed: int
+) -> list[NDArray[np.float64]]:
+    """Per system, [resamples, columns] sums over clips drawn with replacement, the same for all."""
+    clips = len(statistics[0])
+    # The legacy generator's stream is frozen, so a seed gives the same interval on any numpy.
+    generator = np.random.RandomState(seed)
+    totals: list[list[NDArray[np.float64]]] = [[] for _ in statistics]
+    step = max(1, _DRAWS_AT_ONCE // clips)
+    for start in range(0, resamples, step):
+        rows = min(step, resamples - start)
+        drawn = generator.randint(clips, size=(rows, clips), dtype=np.int32)
+        drawn += np.arange(rows, dtype=np.int32)[:, None] * clips
+        times = np.bincount(drawn.ravel(), minlength=rows * clips).reshape(rows, clips)
+        weights = times.astype(np.float64)
+        for parts, values in zip(totals, statistics, strict=True):
+            parts.append(weights @ values)
+    return [np.vstack(parts) for parts in totals]
+
+
+def interval(samples: NDArray[np.float64]) -> tuple[float, float]:
+    """The central 95% of the samples."""
+    ordered = np.sort(samples)
+    tail = int(0.025 * len(ordered))
+    return float(ordered[tail]), float(ordered[-1 - tail])
+
+
+def paired_p_value(difference: float, resampled: NDArray[np.float64]) -> float:
+    """Two-sided: how often chance alone moves the difference as far as it is from zero."""
+    # The tolerance makes rounding noise a tie, so that equal systems get 1.
+    as_far = np.abs(resampled - difference) >= abs(difference) - 1e-12
+    return (1 + int(as_far.sum())) / (1 + len(resampled))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction for testing them all."""
+    corrected, highest = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        corrected[index] = min(1.0, highest)
+    return corrected

@@ -1,0 +1,36 @@
+"""SPIDEr and SPIDEr-FL, which are made of other scores clip by clip."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.api import Caption, MeanMetric, Statistics
+
+FLAGGED_SHARE_KEPT = 0.1
+
+
+class _Derived(MeanMetric):
+    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+        """The scores that it is made of have seen the references already."""
+
+
+class Spider(_Derived):
+    name = "spider"
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        return Statistics(((needed["cider_d"] + needed["spice"]) / 2)[:, None])
+
+
+class SpiderFl(_Derived):
+    name = "spider_fl"
+
+    def statistics(
+        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+    ) -> Statistics:
+        kept = np.where(needed["fer"] > 0, FLAGGED_SHARE_KEPT, 1.0)
+        return Statistics((needed["spider"] * kept)[:, None])
