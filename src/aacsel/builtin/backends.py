@@ -1,0 +1,14 @@
+"""Kinds of model."""
+
+from aacsel.api import Component, hookimpl
+
+
+@hookimpl
+def aacsel_backends() -> list[Component]:
+    return [
+        Component(
+            "cnn14-bart",
+            "The CNN14-BART that `aacsel train` makes.",
+            "aacsel.models.checkpoint:load_model",
+        )
+    ]

@@ -1,0 +1,1 @@
+"""Beam search, sampling, token-level ensembles and caption-level consensus."""

@@ -1,0 +1,88 @@
+"""Caption clips in batches, with one model or with several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import torch
+
+from aacsel import progress
+from aacsel.api import AacselError, Audio, Clip, StepModel
+from aacsel.data.audio import readable, seconds
+from aacsel.decoding.beam import beam_search
+from aacsel.decoding.ensemble import TokenEnsemble
+from aacsel.decoding.options import DecodingOptions
+from aacsel.models.loading import Model
+
+# Audio held at once for sorting by length, and padded audio in one batch.
+_WINDOW_SECONDS = 2400
+_BATCH_SECONDS = 480
+Loaded = tuple[Clip, Audio]
+
+
+def search_obstacle(models: Mapping[str, Model]) -> str | None:
+    """Why the models cannot share one beam search, if they cannot."""
+    fingerprints: dict[str, str] = {}
+    for name, model in models.items():
+        if not isinstance(model, StepModel):
+            return f"{name} only returns text"
+        fingerprints.setdefault(model.vocabulary.fingerprint, name)
+    if len(fingerprints) > 1:
+        return " and ".join(list(fingerprints.values())[:2]) + " have different vocabularies"
+    return None
+
+
+def joined(
+    models: Iterable[Model], weights: Sequence[float], options: DecodingOptions
+) -> StepModel:
+    """Models that have no `search_obstacle`, as one."""
+    members = [model for model in models if isinstance(model, StepModel)]
+    return members[0] if len(members) == 1 else TokenEnsemble(members, weights, options.average)
+
+
+def caption_batch(model: Model, clips: Sequence[Audio], options: DecodingOptions) -> list[str]:
+    with torch.inference_mode():
+        if not isinstance(model, StepModel):
+            return list(model.caption(clips))
+        if options.max_tokens > (limit := getattr(model, "max_tokens", math.inf)):
+            raise AacselError(f"The model writes at most {limit} tokens. Lower max_tokens.")
+        found = beam_search(model.start(clips), model.vocabulary.end_token, options)
+    return [model.vocabulary.decode(tokens) for tokens in found]
+
+
+def caption_clips(
+    model: Model, clips: Sequence[Clip], options: DecodingOptions, description: str = "Captioning"
+) -> dict[str, str]:
+    """Captions by clip name, in the order of `clips`. Clips without usable audio are skipped."""
+    captions: dict[str, str] = {}
+    with progress.task(description, len(clips)) as advance:
+        loaded = readable(clips, getattr(model, "max_seconds", math.inf))
+        for batch in batches_by_length(loaded, options.batch_size):
+            texts = caption_batch(model, [audio for _, audio in batch], options)
+            captions.update(zip((clip.name for clip, _ in batch), texts, strict=True))
+            advance(len(batch))
+        advance(len(clips) - len(captions))
+    return {clip.name: captions[clip.name] for clip in clips if clip.name in captions}
+
+
+def batches_by_length(loaded: Iterable[Loaded], size: int) -> Iterator[list[Loaded]]:
+    """Batches of clips of similar length, reading only so far ahead."""
+    window: list[Loaded] = []
+    held = 0.0
+    for item in loaded:
+        window.append(item)
+        held += seconds(item[1])
+        if held >= _WINDOW_SECONDS:
+            yield from _split(window, size)
+            window, held = [], 0.0
+    yield from _split(window, size)
+
+
+def _split(window: list[Loaded], size: int) -> Iterator[list[Loaded]]:
+    window = sorted(window, key=lambda item: -seconds(item[1]))
+    while window:
+        fitting = int(_BATCH_SECONDS / max(seconds(window[0][1]), 0.1))
+        count = max(1, min(size, fitting))
+        yield window[:count]
+        window = window[count:]

@@ -1,0 +1,31 @@
+"""Settings of the search. Importing them loads no torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aacsel import settings
+
+Average = Literal["probabilities", "log-probabilities"]
+
+
+@dataclass(frozen=True)
+class DecodingOptions:
+    beam_size: int = 3
+    max_tokens: int = 30
+    """With the end token."""
+    min_tokens: int = 1
+    """Before the end token may come."""
+    length_penalty: float = 1.0
+    """Finished captions are ranked by log-probability / tokens ** length_penalty."""
+    average: Average = "probabilities"
+    """What a token-level ensemble takes the weighted mean of."""
+    batch_size: int = 32
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 1, 64, "beam_size")
+        settings.require_within(self, 1, 1000, "max_tokens")
+        settings.require_within(self, 0, self.max_tokens, "min_tokens")
+        settings.require_within(self, -10, 10, "length_penalty")
+        settings.require_within(self, 1, 4096, "batch_size")

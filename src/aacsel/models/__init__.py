@@ -1,0 +1,1 @@
+"""CNN14, CNN14-BART, and model folders."""

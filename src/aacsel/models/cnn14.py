@@ -1,0 +1,118 @@
+"""CNN14 of PANNs (Kong et al., 2020), up to its mean over frequency, with PANNs' weight names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+import torchaudio
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from aacsel.api import Audio
+from aacsel.models.sizes import POOLED_BLOCKS, EncoderSize
+
+FRAMES_PER_FEATURE = 2**POOLED_BLOCKS
+Augment = Callable[[Tensor], Tensor]
+
+
+def waveform(audio: Audio, sample_rate: int) -> Tensor:
+    samples = torch.tensor(audio.samples, dtype=torch.float32)
+    rate = audio.sample_rate
+    # The filter bank has (rate / gcd) x (sample_rate / gcd) taps, gigabytes for a rate such as
+    # 44,101. Taking that as 44,100 moves pitch by far less than a mel band.
+    if rate % 25:
+        rate = 25 * round(rate / 25)
+    resampled: Tensor = torchaudio.functional.resample(samples, rate, sample_rate)
+    return resampled
+
+
+def valid_steps(lengths: Tensor, steps: int) -> Tensor:
+    """[clips, steps], true where a step is not padding."""
+    return torch.arange(steps, device=lengths.device) < lengths[:, None]
+
+
+class LogMel(nn.Module):
+    window: Tensor
+    filters: Tensor
+
+    def __init__(self, size: EncoderSize) -> None:
+        super().__init__()
+        self.hop = size.hop
+        self.min_samples = max(size.hop * FRAMES_PER_FEATURE, size.window)
+        filters = torchaudio.functional.melscale_fbanks(
+            size.window // 2 + 1,
+            size.min_frequency,
+            size.max_frequency,
+            size.mels,
+            size.sample_rate,
+            norm="slaney",
+            mel_scale="slaney",
+        )
+        self.register_buffer("filters", filters, persistent=False)
+        self.register_buffer("window", torch.hann_window(size.window), persistent=False)
+
+    def forward(self, wave: Tensor) -> Tensor:
+        """[samples] to [frames, mels] in decibels. Silence fills a clip too short to encode."""
+        wave = functional.pad(
+            wave.to(self.window.device), (0, max(0, self.min_samples - len(wave)))
+        )
+        spectrum = torch.stft(
+            wave, len(self.window), self.hop, window=self.window, return_complex=True
+        )
+        power = spectrum.real.square() + spectrum.imag.square()
+        return 10 * (power.T @ self.filters).clamp_min(1e-10).log10()
+
+
+class ConvBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        for convolution in (self.conv1, self.conv2):
+            nn.init.xavier_uniform_(convolution.weight)
+
+    def forward(self, x: Tensor, lengths: Tensor | None) -> Tensor:
+        for convolution, norm in ((self.conv1, self.bn1), (self.conv2, self.bn2)):
+            if lengths is not None:
+                # Zeros past its end are what a clip would see alone, so its batch cannot matter.
+                x = x * valid_steps(lengths, x.shape[2])[:, None, :, None]
+            x = functional.relu(norm(convolution(x)), inplace=True)
+        return x
+
+
+class Cnn14(nn.Module):
+    def __init__(self, size: EncoderSize) -> None:
+        super().__init__()
+        self.size = size
+        self.log_mel = LogMel(size)
+        self.bn0 = nn.BatchNorm1d(size.mels)
+        self._blocks = [
+            ConvBlock(inputs, outputs)
+            for inputs, outputs in zip((1, *size.channels), size.channels, strict=False)
+        ]
+        for number, block in enumerate(self._blocks, 1):
+            self.add_module(f"conv_block{number}", block)
+            block.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, waves: Sequence[Tensor], augment: Augment | None = None) -> list[Tensor]:
+        """A [steps, channels] tensor per waveform. `augment` edits each [frames, mels] input."""
+        spectrograms = [self.log_mel(wave) for wave in waves]
+        frames = [len(spectrogram) for spectrogram in spectrograms]
+        normalised = self.bn0(torch.cat(spectrograms)).split(frames)
+        inputs = [augment(clip) if augment else clip for clip in normalised]
+        x = pad_sequence(inputs, batch_first=True)[:, None]
+        lengths = torch.tensor(frames, device=x.device) if len(set(frames)) > 1 else None
+        for index, block in enumerate(self._blocks):
+            x = block(x, lengths)
+            if index < POOLED_BLOCKS:
+                x = functional.avg_pool2d(x, 2)
+                lengths = None if lengths is None else lengths // 2
+            x = functional.dropout(x, self.size.dropout, self.training)
+        features = x.mean(dim=3).transpose(1, 2)
+        return [
+            row[: count // FRAMES_PER_FEATURE] for row, count in zip(features, frames, strict=True)
+        ]
