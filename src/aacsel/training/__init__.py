@@ -1,0 +1,1 @@
+"""Recipes, augmentations, objectives and the training loop."""

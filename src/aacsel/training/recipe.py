@@ -1,0 +1,123 @@
+"""A TOML recipe: a model's sizes, what it starts from, and its stages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from aacsel import settings
+from aacsel.api import AacselError
+from aacsel.data.sources import DataSource
+from aacsel.data.toml_files import read_toml
+from aacsel.models.sizes import PRESETS, BartSize, EncoderSize
+from aacsel.training.stages import STAGES, Stage
+
+RECIPE_FORMAT = 1
+MAX_EXTENDS = 16
+_SECTIONS: dict[str, type] = {"encoder": EncoderSize, "bart": BartSize, **STAGES}
+
+
+@dataclass(frozen=True)
+class Start:
+    """The keys at a recipe's top."""
+
+    preset: str = "tiny"
+    seed: int = 0
+    init: Path | None = None
+    """A trained model to go on from, with its sizes and vocabulary."""
+    pretrained_encoder: Path | None = None
+    pretrained_bart: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.preset.lower() not in PRESETS:
+            raise ValueError(settings.unknown("preset", self.preset, PRESETS).rstrip("."))
+        if self.init and (self.pretrained_encoder or self.pretrained_bart):
+            raise ValueError("init brings its own encoder and BART, so remove the pretrained ones")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    path: Path
+    start: Start
+    encoder: EncoderSize
+    bart: BartSize
+    stages: Mapping[str, Stage]
+    """In running order."""
+
+    def record(self) -> dict[str, Any]:
+        """Every setting with its defaults filled in, as JSON. Paths are relative to the recipe."""
+        sections = {"encoder": self.encoder, "bart": self.bart, **self.stages}
+        plain = {name: self._plain(section) for name, section in sections.items()}
+        return {"format": RECIPE_FORMAT, **self._plain(self.start), **plain}
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, DataSource):
+            options = self._plain(value.options) or {}
+            return {"reader": value.reader, "path": self._plain(value.path), **options}
+        if is_dataclass(value):
+            return {field.name: self._plain(getattr(value, field.name)) for field in fields(value)}
+        if isinstance(value, tuple | list):
+            return [self._plain(item) for item in value]
+        if isinstance(value, Path):
+            here = self.path.resolve().parent
+            same_drive = value.anchor == here.anchor
+            return Path(os.path.relpath(value, here) if same_drive else value).as_posix()
+        return value
+
+
+def read_recipe(path: Path) -> Recipe:
+    top, sections = _read_layers(path, ())
+    start = settings.assemble(Start, top, str(path))
+    encoder, bart = PRESETS[start.preset.lower()]
+    for name, preset in (("encoder", encoder), ("bart", bart)):
+        if start.init and name in sections:
+            raise AacselError(f"{path}: init brings its own sizes, so remove [{name}].")
+        sections[name] = asdict(preset) | sections.get(name, {})
+    built: dict[str, Any] = {
+        name: settings.assemble(cls, sections[name], f"{path}: [{name}]")
+        for name, cls in _SECTIONS.items()
+        if name in sections
+    }
+    stages = {name: built[name] for name in STAGES if name in built}
+    if start.pretrained_encoder:
+        stages.pop("tagging", None)
+    if not stages.keys() - {"tagging"}:
+        raise AacselError(f"{path}: needs a [pretrain], [finetune] or [scst] table.")
+    return Recipe(path, start, built["encoder"], built["bart"], stages)
+
+
+def _read_layers(
+    path: Path, extending: tuple[Path, ...]
+) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """The top-level values and the tables of a recipe, laid over those of the one it extends."""
+    if path.resolve() in extending or len(extending) > MAX_EXTENDS:
+        raise AacselError(f"{path}: extends itself, or is over {MAX_EXTENDS} recipes deep.")
+    table = read_toml(path, RECIPE_FORMAT)
+    base = path.resolve().parent
+    parent = settings.convert(Path | None, table.pop("extends", None), f"{path}: extends", base)
+    top, sections = _read_layers(parent, (*extending, path.resolve())) if parent else ({}, {})
+    start_keys = [field.name for field in fields(Start)]
+    for key, value in table.items():
+        if key in start_keys:
+            top |= settings.converted(Start, {key: value}, str(path), base)
+        elif key not in _SECTIONS:
+            known = ["extends", *start_keys, *_SECTIONS]
+            raise AacselError(f"{path}: {settings.unknown('setting', key, known)}")
+        elif value is False:
+            sections.pop(key, None)
+        else:
+            given = settings.converted(_SECTIONS[key], value, f"{path}: [{key}]", base)
+            inherited = sections.get(key, {})
+            if "epochs" in given:
+                inherited.pop("steps", None)
+            sections[key] = inherited | given
+    if (
+        (bart := top.get("pretrained_bart"))
+        and "pretrained_bart" in table
+        and (base / bart).is_dir()
+    ):
+        top["pretrained_bart"] = str(base / bart)
+    return top, sections

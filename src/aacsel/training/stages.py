@@ -1,0 +1,119 @@
+"""The settings of each training stage. Defaults are the paper's values where it gives any."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from aacsel import settings
+from aacsel.data.sources import DataSource
+
+
+@dataclass(frozen=True)
+class SpecAugment:
+    """PANNs' values."""
+
+    time_stripes: int = 2
+    max_frames: int = 64
+    frequency_stripes: int = 2
+    max_mels: int = 8
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 0, 100, "time_stripes", "frequency_stripes")
+        settings.require_within(self, 0, 100_000, "max_frames", "max_mels")
+
+
+@dataclass(frozen=True)
+class PairMix:
+    weight: float = 0.5
+    """The paper's λ: what each waveform is multiplied by."""
+    clips: int = 2
+    """The paper's N."""
+    share: float = 0.5
+    """Of each batch, how much is replaced by mixtures."""
+    joiner: str = " "
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 0, 1, "weight", "share")
+        settings.require_within(self, 2, 16, "clips")
+
+
+@dataclass(frozen=True)
+class Synonyms:
+    share: float = 0.5
+    """Of each batch, how many captions get one noun replaced: 8 of 16."""
+    source: Literal["builtin", "wordnet"] = "builtin"
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 0, 1, "share")
+
+
+@dataclass(frozen=True)
+class Stage:
+    data: tuple[DataSource, ...]
+    epochs: float = 1.0
+    steps: int | None = None
+    """If given, it decides the stage's length instead of `epochs`."""
+    batch_size: int = 16
+    learning_rate: float = 1e-6
+    schedule: Literal["constant", "cosine"] = "constant"
+    max_seconds: float = 30.0
+    """Longer clips are cut to their start."""
+
+    def __post_init__(self) -> None:
+        if not self.data:
+            raise ValueError("data names no data set")
+        settings.require_positive(self, "epochs", "learning_rate", "max_seconds")
+        settings.require_within(self, 1, 65_536, "batch_size")
+        if self.steps is not None:
+            settings.require_positive(self, "steps")
+
+
+@dataclass(frozen=True)
+class Tagging(Stage):
+    learning_rate: float = 1e-3
+    spec_augment: SpecAugment | None = None
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Stage):
+    label_smoothing: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settings.require_within(self, 0, 1, "label_smoothing")
+
+
+@dataclass(frozen=True)
+class Pretrain(CrossEntropy):
+    pairmix: PairMix | None = PairMix()
+    spec_augment: SpecAugment | None = SpecAugment()
+    freeze_encoder: bool = False
+
+
+@dataclass(frozen=True)
+class Finetune(CrossEntropy):
+    synonyms: Synonyms | None = None
+
+
+@dataclass(frozen=True)
+class Scst(Stage):
+    samples: int = 4
+    baseline: Literal["greedy", "mean"] = "greedy"
+    reward_end_token: bool = True
+    """Without it, a caption that stops mid-phrase loses nothing, and RL learns to write those."""
+    max_tokens: int = 30
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        settings.require_within(self, 2 if self.baseline == "mean" else 1, 256, "samples")
+        settings.require_within(self, 2, 120, "max_tokens")
+
+
+STAGES: dict[str, type[Stage]] = {
+    "tagging": Tagging,
+    "pretrain": Pretrain,
+    "finetune": Finetune,
+    "scst": Scst,
+}
+"""By their table in a recipe, in the order in which they run."""
