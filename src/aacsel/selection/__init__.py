@@ -1,0 +1,1 @@
+"""The pool of models, and strategies that choose an ensemble from it."""

@@ -1,0 +1,65 @@
+"""Set up a selection over the models of an ensembles.toml."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from aacsel import settings
+from aacsel.api import AacselError, Clip
+from aacsel.data.captions import Predictions, References
+from aacsel.models.card import is_trained, read_card
+from aacsel.scoring import catalog
+from aacsel.selection.members import Member, Split
+from aacsel.selection.project import TEST, VALIDATION, Project
+
+
+def split_of(name: str, references: References) -> Split:
+    return Split(name, [Clip(clip, None, tuple(texts)) for clip, texts in references.items()])
+
+
+def says_rl(predictions: Predictions) -> bool:
+    return predictions.about.get("rl") is True
+
+
+def marked_as_rl(members: Sequence[Member], names: Collection[str]) -> list[Member]:
+    known = [member.name for member in members]
+    marked = {name if name in known else Path(name).stem for name in names}
+    for name in sorted(marked - set(known)):
+        raise AacselError(f"--rl: {settings.unknown('model', name, known)}")
+    return [replace(member, rl=member.rl or member.name in marked) for member in members]
+
+
+def project_members(project: Project, device: str) -> list[Member]:
+    if not project.models:
+        raise AacselError(f"{project.path}: lists no models. Add a [models.NAME] table for each.")
+    members = []
+    for name, entry in project.models.items():
+        weights = project.weights(name)
+        # A model that has a recipe gets its prediction files when it is trained.
+        files = {
+            split: path
+            for split, path in entry.prediction_files.items()
+            if path.exists() or not (weights or entry.recipe_file)
+        }
+        reported = {catalog.known_name(key) or key: value for key, value in entry.scores.items()}
+        member = Member(name, False, files, weights, reported, device)
+        if entry.rl is not None:
+            member.rl = entry.rl
+        elif entry.folder and is_trained(entry.folder):
+            member.rl = read_card(entry.folder).get("rl") is True
+        elif files:
+            member.rl = says_rl(member.predictions(next(iter(files))))
+        members.append(member)
+    return members
+
+
+def project_splits(project: Project, members: Sequence[Member]) -> Mapping[str, Split]:
+    """The splits under [data]. One that is not there is taken from the first caption file of it."""
+    splits = {name: Split(name, source.read()) for name, source in project.data.items()}
+    for name in {VALIDATION, TEST} - splits.keys():
+        if first := next((m.predictions(name) for m in members if name in m.files), None):
+            references = {clip: first.references.get(clip, ()) for clip in first.captions}
+            splits[name] = split_of(name, references)
+    return splits

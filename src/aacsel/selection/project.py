@@ -1,0 +1,170 @@
+"""ensembles.toml: the data, the pool of models, and named ensembles."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from aacsel import settings
+from aacsel.api import AacselError
+from aacsel.data.files import read_text, write_text
+from aacsel.data.sources import DataSource
+from aacsel.data.toml_files import read_toml
+from aacsel.decoding.options import Average, DecodingOptions
+from aacsel.models.card import is_trained
+from aacsel.models.loading import Weights
+
+PROJECT_FILE = "ensembles.toml"
+PROJECT_FORMAT = 1
+RECIPE_FILE = "recipe.toml"
+VALIDATION, TEST = "validation", "test"
+
+
+@dataclass(frozen=True)
+class _Data:
+    validation: DataSource | None = None
+    test: DataSource | None = None
+
+
+@dataclass(frozen=True)
+class _PredictionFiles:
+    validation: Path | None = None
+    test: Path | None = None
+
+
+def _by_split(splits: _Data | _PredictionFiles) -> dict[str, Any]:
+    return {name: value for name, value in vars(splits).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    path: Path | None = None
+    recipe: Path | None = None
+    rl: bool | None = None
+    predictions: Path | _PredictionFiles = field(default_factory=_PredictionFiles)
+    scores: dict[str, float] = field(default_factory=dict)
+    backend: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def prediction_files(self) -> dict[str, Path]:
+        """By split. A file given alone is for validation."""
+        given = self.predictions
+        return {VALIDATION: given} if isinstance(given, Path) else _by_split(given)
+
+    @property
+    def recipe_file(self) -> Path | None:
+        if self.recipe is None and self.path and (self.path / RECIPE_FILE).is_file():
+            return self.path / RECIPE_FILE
+        return self.recipe
+
+    @property
+    def folder(self) -> Path | None:
+        """Where its weights are or will be. Without `path`, that goes by the recipe."""
+        return self.path or (self.recipe and folder_for(self.recipe))
+
+
+def folder_for(recipe: Path) -> Path:
+    """A recipe.toml trains into its own folder, and any other NAME.toml into NAME beside it."""
+    return recipe.parent if recipe.name.lower() == RECIPE_FILE else recipe.with_suffix("")
+
+
+@dataclass(frozen=True)
+class EnsembleEntry:
+    """Fixed members with optional weights, or a strategy with its options."""
+
+    members: tuple[str, ...] = ()
+    weights: tuple[float, ...] | None = None
+    strategy: str | None = None
+    average: Average | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if bool(self.members) == bool(self.strategy):
+            raise ValueError("give either a strategy or members")
+        if self.strategy and self.weights:
+            raise ValueError("weights go with members, not with a strategy")
+
+
+@dataclass(frozen=True)
+class Project:
+    path: Path
+    data: Mapping[str, DataSource] = field(default_factory=dict)
+    models: Mapping[str, ModelEntry] = field(default_factory=dict)
+    ensembles: Mapping[str, EnsembleEntry] = field(default_factory=dict)
+    decoding: DecodingOptions = field(default_factory=DecodingOptions)
+
+    def weights(self, name: str) -> Weights | None:
+        """The model's weights, if it has been trained."""
+        entry = self.models[name]
+        if entry.folder and (entry.backend or is_trained(entry.folder)):
+            return Weights(entry.folder, entry.backend, entry.options, self.path.parent)
+        return None
+
+
+def load_project(config: str | Path | None, *, without: str) -> Project:
+    """The named file, else the one in this folder. `without` says what to do if there is none."""
+    path = Path(PROJECT_FILE if config is None else config)
+    if config is None and not path.is_file():
+        raise AacselError(
+            f"{without}, or name an {PROJECT_FILE} with --config: there is none here."
+        )
+    return read_project(path / PROJECT_FILE if path.is_dir() else path)
+
+
+def read_project(path: Path) -> Project:
+    table, base = read_toml(path, PROJECT_FORMAT), path.parent
+    known = [setting.name for setting in fields(Project) if setting.name != "path"]
+    for key in table.keys() - known:
+        raise AacselError(f"{path}: {settings.unknown('table', key, known)}")
+    models = {
+        name: settings.build(ModelEntry, entry, f"{path}: [models.{name}]", base)
+        for name, entry in _named_tables(table, "models", path).items()
+    }
+    ensembles = {
+        name: _ensemble(entry, f"{path}: [ensembles.{name}]", list(models))
+        for name, entry in _named_tables(table, "ensembles", path).items()
+    }
+    for name in ensembles.keys() & models.keys():
+        raise AacselError(f"{path}: {name!r} is both a model and an ensemble. Rename one.")
+    data = settings.build(_Data, table.get("data", {}), f"{path}: [data]", base)
+    decoding = settings.build(DecodingOptions, table.get("decoding", {}), f"{path}: [decoding]")
+    return Project(path, _by_split(data), models, ensembles, decoding)
+
+
+def _named_tables(table: Mapping[str, Any], key: str, path: Path) -> Mapping[str, Any]:
+    named = table.get(key, {})
+    if not isinstance(named, Mapping):
+        raise AacselError(f"{path}: write each of the {key} as a table, [{key}.NAME].")
+    return named
+
+
+def _ensemble(table: object, where: str, models: Sequence[str]) -> EnsembleEntry:
+    given = settings.normal_keys(table, where)
+    if "strategy" in given:
+        own = {setting.name for setting in fields(EnsembleEntry)}
+        options = {key: given.pop(key) for key in list(given) if key not in own}
+        given["options"] = options | settings.normal_keys(given.get("options", {}), where)
+    entry = settings.build(EnsembleEntry, given, where)
+    for member in entry.members:
+        if member not in models:
+            raise AacselError(f"{where}: {settings.unknown('model', member, models)}")
+    return entry
+
+
+def save_ensemble(
+    project: Project, name: str, members: Sequence[str], weights: Sequence[float], average: str
+) -> None:
+    """Add a fixed ensemble to the project's file, keeping its comments and layout."""
+    import tomlkit
+
+    entry = {"members": list(members), "weights": list(weights), "average": average}
+    document = tomlkit.parse(read_text(project.path))
+    key = next((key for key in document if key.strip().lower() == "ensembles"), "ensembles")
+    if key not in document:
+        document[key] = tomlkit.table(is_super_table=True)
+    ensembles: Any = document[key]
+    ensembles[name] = entry
+    write_text(project.path, tomlkit.dumps(document))

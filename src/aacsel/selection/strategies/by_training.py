@@ -1,0 +1,44 @@
+"""Strategies that tell models trained with RL from those trained without it."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from aacsel.api import AacselError, Choice, Pool
+from aacsel.selection.strategies.by_rank import standings
+
+if TYPE_CHECKING:
+    from aacsel.builtin.strategies import RlRatioOptions
+
+log = logging.getLogger(__name__)
+
+_HOW_TO_MARK = "Mark RL models with --rl NAME, or with `rl = true` in ensembles.toml."
+
+
+def no_rl(pool: Pool, options: None) -> Choice:
+    members = [model.name for model in pool.candidates if not model.rl]
+    excluded = {model.name: "trained with RL" for model in pool.candidates if model.rl}
+    if not members:
+        raise AacselError("Every model of the pool was trained with RL, so no-rl leaves none.")
+    if not excluded:
+        log.warning("No model is marked as trained with RL, so all are kept. %s", _HOW_TO_MARK)
+    return Choice(members, excluded=excluded)
+
+
+def rl_ratio(pool: Pool, options: RlRatioOptions) -> Choice:
+    metric = pool.metric_name(options.by)
+    ranked = pool.ranked(metric)
+    members, excluded = [], {}
+    for rl, count in zip((False, True), options.counts, strict=True):
+        side, label = [model for model in ranked if model.rl == rl], "RL" if rl else "non-RL"
+        if count > len(side):
+            fix = _HOW_TO_MARK if rl and not side else "Lower that side of --ratio."
+            raise AacselError(
+                f"The ratio {options.ratio} needs {count} {label} model{'s' * (count > 1)}, "
+                f"but the pool has {len(side) or 'none'}. {fix}"
+            )
+        places = standings(side, metric, f" {label} models")
+        members += [model.name for model in side[:count]]
+        excluded |= {model.name: places[model.name] for model in side[count:]}
+    return Choice(members, excluded=excluded)
