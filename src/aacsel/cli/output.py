@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import json
+import logging
+from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from aacsel.report.tables import Block
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 
@@ -31,3 +36,35 @@ def stderr() -> Console:
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def show(blocks: Iterable[Block]) -> None:
+    """Print paragraphs and tables. No cell is ever cut short to fit."""
+    from aacsel.report.tables import Table, printable
+
+    console = stdout()
+    after_table = False
+    for index, block in enumerate(blocks):
+        if isinstance(block, Table):
+            all_text = len(block.text_columns) == len(block.headers)
+            width = console.width if console.is_terminal and not all_text else None
+            for header, *rows in block.plain(width):
+                console.print("\n" * bool(index) + header, style="bold")
+                console.print("\n".join(rows))
+        else:
+            console.print("\n" * after_table + printable(block))
+        after_table = isinstance(block, Table)
+
+
+def deliver_captions(captions: Mapping[str, str], output: Path | None, as_json: bool) -> None:
+    """Write captions to `output`, and print them if there is none or JSON is asked for."""
+    from aacsel.data.captions import predictions_text, write_predictions
+    from aacsel.report.tables import Table
+
+    if output:
+        write_predictions(output, captions)
+        logging.getLogger(__name__).info("Wrote %d captions to %s.", len(captions), output)
+    if as_json:
+        print(predictions_text(captions, as_json=True), end="")
+    elif not output:
+        show([Table(["Clip", "Caption"], list(captions.items()), text_columns=(0, 1))])

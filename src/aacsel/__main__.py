@@ -1,0 +1,3 @@
+from aacsel.cli.app import main
+
+main()

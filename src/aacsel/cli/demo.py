@@ -1,0 +1,36 @@
+"""`aacsel demo`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aacsel.cli import flags
+from aacsel.cli.output import JsonFlag, print_json, show
+
+
+def demo(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Where to make the project.")
+    ] = Path("aacsel-demo"),
+    device: flags.Device = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the paper's experiment on generated sounds, in a few minutes."""
+    import aacsel
+    from aacsel.report.selections import experiment_view
+
+    result = aacsel.demo(folder, device=device)
+    if as_json:
+        print_json(result.to_json())
+        return
+    show(
+        [
+            *experiment_view(result.models, result.ensembles, result.shuffled_cider_d),
+            f"Try next, in {shlex.quote(str(folder))}:",
+            "  aacsel caption paper-3 test-audio/test-0000.wav",
+            "  aacsel score example_models/pairmix-rl-1/preds.json",
+            "  aacsel select --strategy rl-ratio --ratio 4:1",
+        ]
+    )

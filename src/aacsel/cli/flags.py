@@ -1,0 +1,57 @@
+"""Flags that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aacsel.api import AacselError
+
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="An ensembles.toml other than this folder's.")
+]
+Device = Annotated[str, typer.Option(help="auto takes CUDA, then MPS, then the CPU.")]
+Refs = Annotated[Path | None, typer.Option(metavar="FILE", help="The reference captions.")]
+Scorer = Annotated[
+    str,
+    typer.Option(
+        metavar="auto|builtin|official",
+        help="auto takes each official part that is set up, else the built-in estimate.",
+    ),
+]
+Overlap = Annotated[
+    bool, typer.Option("--overlap", help="If the files differ in their clips, use the shared ones.")
+]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write captions: .json, else DCASE CSV."),
+]
+Average = Annotated[
+    str | None,
+    typer.Option(
+        metavar="probabilities|log-probabilities", help="What a token-level ensemble averages."
+    ),
+]
+Weights = Annotated[str | None, typer.Option(metavar="W1,W2", help="A weight for each member.")]
+
+
+def parse_weights(text: str | None) -> tuple[float, ...] | None:
+    from aacsel import settings
+
+    weights: tuple[float, ...] | None = settings.convert(
+        tuple[float, ...] | None, text, "--weights"
+    )
+    return weights
+
+
+def check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before the work, an output that is a folder or would replace an input."""
+    if output is None:
+        return
+    if output.is_dir():
+        raise AacselError(f"{output}: is a folder. Name a file to write.")
+    if any(path and path.resolve() == output.resolve() for path in inputs):
+        raise AacselError(f"{output}: is also an input, and would be lost. Name another file.")

@@ -1,0 +1,77 @@
+"""`aacsel score`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from aacsel.cli import flags
+from aacsel.cli.output import JsonFlag, print_json, show
+
+_FLAGGED_SHOWN_FOR_ONE, _FLAGGED_SHOWN_FOR_SEVERAL = 20, 3
+
+
+def score(
+    files: Annotated[
+        list[Path], typer.Argument(help="Predictions as CSV, JSON or JSON Lines; - is stdin.")
+    ],
+    refs: flags.Refs = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Default: all of DCASE's that can be had.")
+    ] = None,
+    scorer: flags.Scorer = "auto",
+    per_clip: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Write each clip's scores.")
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="markdown|latex|csv", help="Print the table in this form.")
+    ] = None,
+    flagged: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Flagged captions to show per system.")
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The system to test against. Default: the best."),
+    ] = None,
+    resamples: Annotated[int, typer.Option(help="For intervals and tests; 0 skips them.")] = 2000,
+    seed: Annotated[int, typer.Option(help="Of the resampling.")] = 0,
+    overlap: flags.Overlap = False,
+    corpus: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="References for CIDEr-D's document frequencies."),
+    ] = None,
+    config: flags.Config = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score captions. Several files are also compared."""
+    import aacsel
+    from aacsel import settings
+    from aacsel.data.files import write_text
+    from aacsel.report import scores as views
+
+    settings.convert(Literal["markdown", "latex", "csv"] | None, table, "--table")
+    if table and as_json:
+        raise aacsel.AacselError("--table and --json both print the result. Give one.")
+    flags.check_output(per_clip, [*files, refs, corpus, config])
+    report = aacsel.score(
+        files,
+        refs,
+        metrics=metrics,
+        scorer=scorer,
+        overlap=overlap,
+        corpus=corpus,
+        baseline=baseline,
+        resamples=resamples,
+        seed=seed,
+        config=config,
+    )
+    if per_clip:
+        write_text(per_clip, views.per_clip_text(report))
+    if as_json:
+        print_json(report.to_json())
+    elif table:
+        forms = {"markdown": views.markdown_text, "latex": views.latex_text, "csv": views.csv_text}
+        print(forms[table.strip().lower()](report), end="")
+    else:
+        usual = _FLAGGED_SHOWN_FOR_ONE if len(files) == 1 else _FLAGGED_SHOWN_FOR_SEVERAL
+        show(views.terminal_view(report, usual if flagged is None else flagged))

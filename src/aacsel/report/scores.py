@@ -1,0 +1,144 @@
+"""Views of a `ScoreReport`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+from aacsel.report.tables import ESTIMATE_MARK, Block, Table, number, spreadsheet_text
+from aacsel.scoring.catalog import label
+from aacsel.scoring.comparison import ScoreReport, SystemResult
+
+ESTIMATE_NOTE = f"{ESTIMATE_MARK} rests on a built-in estimate, and is not an official score."
+
+
+def score_cells(
+    scores: Mapping[str, float], metrics: Sequence[str], estimated: Collection[str]
+) -> list[str]:
+    return [number(scores.get(metric), metric in estimated) for metric in metrics]
+
+
+def _range(ends: tuple[float, float] | None, estimated: bool, sign: str = "") -> str:
+    if ends is None:
+        return "-"
+    return f"{ESTIMATE_MARK * estimated}[{ends[0]:{sign}.3f}, {ends[1]:{sign}.3f}]"
+
+
+def _one_system(report: ScoreReport) -> Table:
+    (system,) = report.systems
+    rows = []
+    for metric, value in system.scores.items():
+        estimated = metric in report.estimated
+        ends = system.intervals.get(metric)
+        rows.append([label(metric), number(value, estimated), _range(ends, estimated)])
+    return Table(["Metric", "Score", "95% interval"], rows)
+
+
+def _leaderboard(report: ScoreReport) -> Table:
+    metrics = list(report.systems[0].scores)
+    rows = [[s.name, *score_cells(s.scores, metrics, report.estimated)] for s in report.ranked()]
+    return Table(["System", *map(label, metrics)], rows)
+
+
+def _comparison(report: ScoreReport) -> Table:
+    """The headline score with its interval and, between several systems, the paired test."""
+    metric = report.ranked_by
+    estimated = metric in report.estimated
+    rows = []
+    for system in report.ranked():
+        row = [system.name, _range(system.intervals.get(metric), estimated)]
+        if gap := system.versus_baseline.get(metric):
+            p_value = number(gap.p_value, estimated) if gap.p_value >= 0.001 else "<0.001"
+            row += [number(gap.difference, estimated, "+"), _range(gap.interval, estimated, "+")]
+            row.append(p_value + ("*" if gap.significant else " "))
+        elif report.baseline:
+            row += ["baseline", "", ""]
+        rows.append(row)
+    tests = ["Difference", "95% interval", "p "] if report.baseline else []
+    return Table(["System", f"{label(metric)}, 95%", *tests], rows)
+
+
+def _test_note(report: ScoreReport) -> str:
+    return f"* differs from {report.baseline} (paired bootstrap, Holm-corrected p < 0.05)."
+
+
+def _flagged(system: SystemResult, estimated: bool, most: int) -> list[Block]:
+    kinds = Counter(flag.reason for flag in system.flags).most_common()
+    summary = (
+        f"{system.name}: {ESTIMATE_MARK * estimated}{len(system.flags)} of {len(system.captions)} "
+        f"captions flagged ({', '.join(f'{count} {reason}' for reason, count in kinds)})."
+    )
+    rows = [[flag.clip, flag.reason, flag.caption] for flag in system.flags[:most]]
+    if not rows:
+        return [summary]
+    if len(rows) < len(system.flags):
+        summary += f" The first {len(rows)}; --flagged N shows more."
+    return [summary, Table(["Clip", "Reason", "Caption"], rows, text_columns=(0, 1, 2))]
+
+
+def terminal_view(report: ScoreReport, most_flagged: int) -> list[Block]:
+    first, several = report.systems[0], len(report.systems) > 1
+    blocks: list[Block]
+    if several:
+        blocks = [f"{len(report.systems)} systems on {len(first.captions)} clips"]
+        blocks.append(_leaderboard(report))
+        if report.baseline:
+            blocks += [_comparison(report), _test_note(report)]
+    else:
+        blocks = [f"{first.name} on {len(first.captions)} clips", _one_system(report)]
+    for system in report.ranked():
+        if system.flags:
+            blocks += _flagged(system, "fer" in report.estimated, most_flagged)
+    if report.estimated:
+        blocks.append(f"{ESTIMATE_NOTE} See `aacsel doctor`.")
+    return [*blocks, *report.absent.values(), f"Signature: {report.signature}"]
+
+
+def _paper_table(report: ScoreReport) -> Table:
+    scores, tests = _leaderboard(report), _comparison(report)
+    rows = [[*ours, *theirs[1:]] for ours, theirs in zip(scores.rows, tests.rows, strict=True)]
+    return Table([*scores.headers, *tests.headers[1:]], rows)
+
+
+def _notes(report: ScoreReport) -> list[str]:
+    notes = [ESTIMATE_NOTE] if report.estimated else []
+    if report.baseline:
+        notes.append("A star marks a difference from the baseline (paired bootstrap, Holm, 0.05).")
+    return notes
+
+
+def markdown_text(report: ScoreReport) -> str:
+    notes = " ".join([*_notes(report), f"Signature: `{report.signature}`"])
+    return f"{_paper_table(report).markdown()}\n{notes}\n"
+
+
+def latex_text(report: ScoreReport) -> str:
+    notes = [note.replace(ESTIMATE_MARK, r"\approx") for note in _notes(report)]
+    comments = "".join(f"% {note}\n" for note in [*notes, f"Signature: {report.signature}"])
+    return comments + _paper_table(report).latex()
+
+
+def csv_text(report: ScoreReport) -> str:
+    """A row per system. Each score has its interval's ends and its corrected p beside it."""
+    metrics = list(report.systems[0].scores)
+    columns = [metric + part for metric in metrics for part in ("", "_low", "_high", "_p")]
+    rows: list[list[object]] = [["system", "clips", *columns, "estimated", "signature"]]
+    for system in report.ranked():
+        row: list[object] = [system.name, len(system.captions)]
+        for metric in metrics:
+            gap = system.versus_baseline.get(metric)
+            ends = system.intervals.get(metric, (None, None))
+            row += [system.scores[metric], *ends, gap and gap.p_value]
+        rows.append([*row, " ".join(report.estimated), report.signature])
+    return spreadsheet_text(rows)
+
+
+def per_clip_text(report: ScoreReport) -> str:
+    metrics, estimated = list(report.systems[0].scores), " ".join(report.estimated)
+    rows: list[list[object]] = [["system", "file_name", "caption", *metrics, "estimated", "reason"]]
+    for system in report.systems:
+        reasons = {flag.clip: flag.reason for flag in system.flags}
+        values = zip(*(system.per_clip[metric].tolist() for metric in metrics), strict=True)
+        for (clip, caption), scores in zip(system.captions.items(), values, strict=True):
+            rows.append([system.name, clip, caption, *scores, estimated, reasons.get(clip)])
+    return spreadsheet_text(rows)

@@ -1,0 +1,108 @@
+"""Views of one selection, and of the paper's two tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from aacsel.report.scores import ESTIMATE_NOTE, score_cells
+from aacsel.report.tables import Block, Table, number
+from aacsel.scoring.catalog import STANDARD_SCORES, label
+from aacsel.scoring.comparison import ScoreReport, headline, rank_key
+from aacsel.selection.selector import Selection
+
+_MAIN_SCORES = ("meteor", "cider_d", "spice", "spider", "fer", "spider_fl")
+
+
+def _columns(present: Sequence[str], ranked_by: Sequence[str] = ()) -> list[str]:
+    """The paper's metrics, those ranked by, and any that is present only because it was asked."""
+    wanted = {*_MAIN_SCORES, *ranked_by}
+    return [m for m in dict.fromkeys(present) if m in wanted or m not in STANDARD_SCORES]
+
+
+def _method(selection: Selection) -> str:
+    if selection.average:
+        return f"at token level, by the mean of {selection.average}"
+    return f"by caption-level consensus, as {selection.method_reason}"
+
+
+def selection_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block]:
+    metrics = _columns([m for model in selection.candidates for m in model.scores], ranked_by)
+    models = list(selection.candidates)
+    if metrics:
+        metric = next((m for m in ranked_by if m in metrics), headline(metrics))
+        if all(metric in model.scores for model in models):
+            models.sort(key=lambda model: rank_key(metric, model.scores, model.name))
+    weights = dict(zip(selection.members, selection.weights, strict=True))
+    rows = []
+    for model in models:
+        estimated = () if model.name in selection.reported else selection.estimated
+        cells = score_cells(model.scores, metrics, estimated)
+        rows.append([model.name, "RL" * model.rl, *cells, number(weights.get(model.name))])
+    origin = "Reported" if len(selection.reported) == len(models) else "Validation"
+    blocks: list[Block] = [
+        f"{selection.strategy} keeps {len(weights)} of {len(models)} models. {origin} scores:",
+        Table(["Model", "", *map(label, metrics), "Weight"], rows),
+    ]
+    if selection.excluded:
+        blocks.append(Table(["Left out", "Why"], list(selection.excluded.items()), (0, 1)))
+    return blocks + _ensemble_view(selection, ranked_by)
+
+
+def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block]:
+    figures = {"Chosen on": selection.scores, "Held-out test": selection.test_scores}
+    measured = {name: scores for name, scores in figures.items() if scores}
+    blocks: list[Block] = []
+    if measured:
+        metrics = _columns(list(next(iter(measured.values()))), ranked_by)
+        rows = [[n, *score_cells(s, metrics, selection.estimated)] for n, s in measured.items()]
+        blocks += [
+            f"The ensemble, combined {_method(selection)}:",
+            Table(["Clips", *map(label, metrics)], rows),
+        ]
+        if not selection.test_scores:
+            blocks.append(
+                "The members were chosen on these same clips, which flatters the score. "
+                "Test data in ensembles.toml gives a held-out one."
+            )
+    else:
+        blocks.append(
+            "The ensemble has no score: that is measured, never derived, and needs references "
+            "with each member's weights or captions."
+        )
+    if selection.estimated:
+        blocks.append(ESTIMATE_NOTE)
+    return blocks + ([f"Signature: {selection.signature}"] if selection.signature else [])
+
+
+def experiment_view(
+    models: ScoreReport, ensembles: Mapping[str, Selection], shuffled: Mapping[str, float]
+) -> list[Block]:
+    metrics = _columns(list(models.systems[0].scores))
+    labels, clips = list(map(label, metrics)), len(models.systems[0].captions)
+    numbers = {system.name: place for place, system in enumerate(models.systems, 1)}
+    singles = [
+        [
+            f"{numbers[system.name]} {system.name}",
+            *score_cells(system.scores, metrics, models.estimated),
+            number(shuffled[system.name]),
+        ]
+        for system in models.systems
+    ]
+    combined = [
+        [
+            f"{name} ({chosen.strategy})",
+            *score_cells(chosen.test_scores or {}, metrics, chosen.estimated),
+            "".join(sorted(str(numbers[member]) for member in chosen.members)),
+        ]
+        for name, chosen in ensembles.items()
+    ]
+    methods = "; ".join(dict.fromkeys(map(_method, ensembles.values())))
+    return [
+        f"Table 1. Models, on {clips} held-out synthetic clips",
+        Table(["Model", *labels, "Shuffled"], singles),
+        "Shuffled is CIDEr-D when each clip has another clip's audio.",
+        f"Table 2. Ensembles, chosen on other clips and combined {methods}",
+        Table(["Ensemble", *labels, "Models"], combined),
+        "FER is the share of broken captions. These clips are far easier than Clotho's.",
+        ESTIMATE_NOTE,
+    ]

@@ -1,0 +1,98 @@
+"""A table of text cells, and its form in a terminal, Markdown, LaTeX and CSV."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from aacsel.data.captions import csv_text
+
+ESTIMATE_MARK = "≈"
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    ESTIMATE_MARK: r"$\approx$",
+}
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def number(value: float | None, estimated: bool = False, sign: str = "") -> str:
+    return "-" if value is None else f"{ESTIMATE_MARK * estimated}{value:{sign}.3f}"
+
+
+def spreadsheet_text(rows: Sequence[Sequence[object]]) -> str:
+    """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
+
+    def cell(value: object) -> object:
+        if isinstance(value, str):
+            return re.sub(r"^(?=\s*[-+=@])", "'", printable(value))
+        return value
+
+    return csv_text([list(map(cell, row)) for row in rows])
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: Sequence[int] = (0,)
+    """These are aligned left, and the others right."""
+
+    def _cells(self) -> list[list[str]]:
+        return [list(map(printable, row)) for row in (self.headers, *self.rows)]
+
+    def plain(self, max_width: int | None = None) -> Iterator[list[str]]:
+        """Blocks of lines, header first. Columns past `max_width` go into a further block."""
+        cells = self._cells()
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        blocks = [[0]]
+        for column in range(1, len(widths)):
+            used = sum(widths[index] + 2 for index in blocks[-1])
+            if max_width and len(blocks[-1]) > 1 and used + widths[column] > max_width:
+                blocks.append([0])
+            blocks[-1].append(column)
+
+        def padded(cell: str, column: int) -> str:
+            space = " " * (widths[column] - cell_len(cell))
+            return cell + space if column in self.text_columns else space + cell
+
+        for block in blocks:
+            yield ["  ".join(padded(row[i], i) for i in block).rstrip() for row in cells]
+
+    def markdown(self) -> str:
+        header, *rows = (
+            [re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell) for cell in row] for row in self._cells()
+        )
+        rule = [":--" if i in self.text_columns else "--:" for i in range(len(header))]
+        return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+    def latex(self) -> str:
+        escapes = str.maketrans(_LATEX)
+        header, *rows = (
+            " & ".join(cell.translate(escapes) for cell in row) + " \\\\\n" for row in self._cells()
+        )
+        columns = "".join("l" if i in self.text_columns else "r" for i in range(len(self.headers)))
+        return (
+            f"\\begin{{tabular}}{{{columns}}}\n\\hline\n{header}\\hline\n"
+            f"{''.join(rows)}\\hline\n\\end{{tabular}}\n"
+        )
+
+
+Block = str | Table
+"""A paragraph or a table. A view is a list of them."""

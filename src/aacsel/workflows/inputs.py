@@ -1,0 +1,126 @@
+"""Caption files as `score`, `select` and `combine` take them: named, and on the same clips."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from aacsel.api import AacselError
+from aacsel.data.captions import (
+    CaptionSource,
+    Predictions,
+    References,
+    read_predictions,
+    read_references,
+)
+from aacsel.data.files import STANDARD_INPUT
+from aacsel.data.matching import align, match_names, shared_clips
+from aacsel.scoring.tokenizer import prepare
+
+Systems = str | Path | Sequence[str | Path] | Mapping[str, CaptionSource]
+"""A caption file, several, or a mapping from a system's name to its file or its captions."""
+
+
+def read_systems(systems: Systems) -> dict[str, Predictions]:
+    if not systems:
+        raise AacselError("No caption file is given.")
+    if isinstance(systems, Mapping):
+        return {name: read_predictions(source) for name, source in systems.items()}
+    paths = [Path(systems)] if isinstance(systems, str | Path) else list(map(Path, systems))
+    found = [read_predictions(path) for path in paths]
+    spellings = [_names(path, predictions) for path, predictions in zip(paths, found, strict=True)]
+    uses = Counter(name for names in spellings for name in set(names))
+    named = {}
+    for number, (names, predictions) in enumerate(zip(spellings, found, strict=True), 1):
+        named[next((n for n in names if uses[n] == 1), f"{names[0]} ({number})")] = predictions
+    return named
+
+
+def _names(path: Path, predictions: Predictions) -> list[str]:
+    """What a file could be called, shortest first."""
+    if path == STANDARD_INPUT:
+        return ["stdin"]
+    model = predictions.about.get("model")
+    own = [model] if isinstance(model, str) and model and path.stem.startswith("preds") else []
+    return [*own, path.stem, f"{path.resolve().parent.name}/{path.stem}", str(path)]
+
+
+def references_for(
+    systems: Mapping[str, Predictions], refs: CaptionSource | None, config: str | Path | None
+) -> References:
+    """From `refs`, else from the files themselves, else from the configuration."""
+    if refs is not None:
+        return read_references(refs)
+    holders = [system for system in systems.values() if system.references]
+    if not holders:
+        return _configured_references(next(iter(systems.values())), config)
+    first = holders[0]
+    for other in holders[1:]:
+        for ours, theirs in match_names(other.references, first.references).items():
+            if not _same_words(first.references[ours], other.references[theirs]):
+                raise AacselError(
+                    f"{first.source} and {other.source} hold different references for {ours!r}, "
+                    "so their scores do not compare. Pass one set for all with --refs."
+                )
+    return first.references
+
+
+def _same_words(ours: Sequence[str], theirs: Sequence[str]) -> bool:
+    def words(texts: Sequence[str]) -> list[tuple[str, ...]]:
+        return sorted(prepare(text).tokens for text in texts)
+
+    return ours == theirs or words(ours) == words(theirs)
+
+
+def _configured_references(system: Predictions, config: str | Path | None) -> References:
+    from aacsel.selection.project import load_project
+
+    advice = f"{system.source} holds no references. Pass them with --refs"
+    project = load_project(config, without=advice)
+    listed = [
+        split
+        for entry in project.models.values()
+        for split, path in entry.prediction_files.items()
+        if split in project.data and path.resolve() == Path(system.source).resolve()
+    ]
+    splits = {
+        name: {clip.name: clip.captions for clip in project.data[name].read() if clip.captions}
+        for name in listed[:1] or project.data
+    }
+    shared = {name: len(match_names(system.captions, clips)) for name, clips in splits.items()}
+    best = [name for name, count in shared.items() if count and count == max(shared.values())]
+    if len(best) != 1:
+        cause = "both splits have its clips" if best else "no split has references for its clips"
+        raise AacselError(f"{advice}: in {project.path}, {cause}.")
+    return splits[best[0]]
+
+
+def on_same_clips(
+    systems: Mapping[str, Predictions], clips: Collection[str], *, other: str, overlap: bool
+) -> dict[str, dict[str, str]]:
+    """Each system's captions under the names in `clips`. With `overlap`, the shared ones only."""
+    aligned = {}
+    for name, system in systems.items():
+        if not system.named and not (system.references and "row 1" in clips):
+            raise AacselError(
+                f"{system.source}: has no clip names, so its rows cannot be matched with "
+                f"{other}. Add a file_name column."
+            )
+        aligned[name] = align(
+            system.captions, clips, source=system.source, other=other, overlap=overlap
+        )
+    kept = shared_clips(aligned.values(), clips)
+    return {name: {clip: captions[clip] for clip in kept} for name, captions in aligned.items()}
+
+
+def with_references(
+    systems: Mapping[str, Predictions],
+    refs: CaptionSource | None,
+    config: str | Path | None,
+    *,
+    overlap: bool,
+) -> tuple[dict[str, dict[str, str]], References]:
+    references = references_for(systems, refs, config)
+    captions = on_same_clips(systems, references, other="the references", overlap=overlap)
+    return captions, {clip: references[clip] for clip in next(iter(captions.values()))}

@@ -1,0 +1,36 @@
+"""`aacsel.score`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from aacsel.data.captions import CaptionSource
+from aacsel.scoring.comparison import DEFAULT_RESAMPLES, ScoreReport, compare
+from aacsel.scoring.scorer import Scorer
+from aacsel.workflows.inputs import Systems, read_systems, with_references
+
+
+def score(
+    systems: Systems,
+    refs: CaptionSource | None = None,
+    *,
+    metrics: str | Sequence[str] | None = None,
+    scorer: str = "auto",
+    overlap: bool = False,
+    corpus: str | Path | None = None,
+    baseline: str | None = None,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+    config: str | Path | None = None,
+) -> ScoreReport:
+    """Score caption files, and compare them if there are several.
+
+    References come from `refs`, else from the files, else from the ensembles.toml `config`.
+    `corpus` is a file of references for CIDEr-D's document frequencies.
+    """
+    captions, references = with_references(read_systems(systems), refs, config, overlap=overlap)
+    if baseline is not None and baseline not in captions and Path(baseline).stem in captions:
+        baseline = Path(baseline).stem
+    prepared = Scorer(references, metrics, scorer, {"cider_d": {"corpus": corpus}})
+    return compare(prepared, captions, baseline=baseline, resamples=resamples, seed=seed)
