@@ -18,7 +18,7 @@ def setup(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PART]...",
+            metavar="PART",
             help="meteor (70 MB), spice (420 MB) or detector (440 MB). Default: all three.",
             show_default=False,
         ),
