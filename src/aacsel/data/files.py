@@ -15,7 +15,8 @@ from aacsel.api import AacselError
 
 MAX_TEXT_BYTES = 512 * 2**20
 STANDARD_INPUT = Path("-")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# The first that fits wins. The library's own ranking takes some valid UTF-8 for other encodings.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -30,9 +31,10 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         raise AacselError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     if len(data) > limit:
         raise AacselError(f"{path}: larger than the limit of {limit // 2**20} MiB.")
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100).best()
+    fitting = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=100)
+    text = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if text is None or "\0" in str(text):
-        raise AacselError(f"{path}: not a text file. Save it as CSV or JSON in UTF-8.")
+        raise AacselError(f"{path}: binary, or holds NUL bytes. Save it as plain text in UTF-8.")
     return str(text)
 
 
