@@ -115,10 +115,12 @@ def plan(wanted: str | Sequence[str] | None, scorer: str) -> Plan:
 
 def _provider(name: str, mode: ScorerName) -> MetricComponent:
     offers = [metric for metric in _metrics() if name in metric.score_names]
+    if not offers:
+        raise AacselError(f"No installed metric gives {name}. Install aacsel again, with pip.")
     problems = []
     for metric in sorted(offers, key=lambda metric: metric.tier == "estimate"):
         if metric.tier == "official" and mode == "builtin":
-            problems.append("It has no built-in part. Run `aacsel setup` and use --scorer auto.")
+            problems.append("It has no built-in part: use --scorer auto, and see `aacsel doctor`.")
         elif metric.tier == "estimate" and mode == "official":
             problems.append("It has only an estimate. Use --scorer auto.")
         elif problem := metric.check and registry.resolve(metric.check)():

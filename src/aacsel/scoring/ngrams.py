@@ -68,6 +68,9 @@ def runs(ordered: Hashes) -> tuple[Indices, Indices]:
 
 
 def count_ngrams(sentences: Sequence[Tokens]) -> NGrams:
+    # A PTB token such as "1 1/2" holds a no-break space, where the official n-gram tools split it.
+    if "\xa0" in "".join(chain.from_iterable(sentences)):
+        sentences = [[w for token in tokens for w in token.split("\xa0")] for tokens in sentences]
     lengths = np.fromiter(map(len, sentences), np.intp, len(sentences))
     words = np.fromiter(map(_word_hashes.__getitem__, chain.from_iterable(sentences)), np.uint64)
     owners = np.repeat(np.arange(len(sentences)), lengths)
@@ -108,8 +111,11 @@ class ClipNGrams:
         keys = within(self.clip_of_sentence[found.sentence], found.gram)
         by_key = np.argsort(keys, kind="stable")
         self.entries = NGrams(
-            *(column[by_key] for column in (found.sentence, found.order, found.gram, found.count)),
-            lengths=found.lengths,
+            found.sentence[by_key],
+            found.order[by_key],
+            found.gram[by_key],
+            found.count[by_key],
+            found.lengths,
         )
         self.group_starts, self.group_sizes = runs(keys[by_key])
         self._keys = keys[by_key][self.group_starts]

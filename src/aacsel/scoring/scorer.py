@@ -99,7 +99,7 @@ class Scorer:
             blocks.append(values)
             per_clip.update(metric.aggregate(values, 1))
             if "fer" in component.score_names:
-                for i in np.flatnonzero(per_clip["fer"]):
+                for i in np.flatnonzero(per_clip["fer"]).tolist():
                     reason = found.notes[i] if found.notes else None
                     flags.append(Flag(self.clips[i], prepared[i].text, reason or "not fluent"))
         statistics = np.hstack(blocks)

@@ -40,7 +40,7 @@ def faults(captions: Sequence[Sequence[str]], *, thorough: bool = False) -> list
 
 
 def _rule_fault(tokens: Sequence[str], thorough: bool) -> str | None:
-    if not tokens:
+    if not any(map(str.isalnum, "".join(tokens))):
         return "empty caption"
     if tokens[-1] in _NEVER_LAST:
         return "unfinished ending"

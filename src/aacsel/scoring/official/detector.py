@@ -44,7 +44,7 @@ class FluencyDetector(MeanMetric):
         self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
     ) -> Statistics:
         notes = [
-            _reason(outputs) if caption.tokens else "empty caption"
+            _reason(outputs) if any(map(str.isalnum, "".join(caption.tokens))) else "empty caption"
             for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
         ]
         flags = np.array([note is not None for note in notes], dtype=np.float64)

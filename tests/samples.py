@@ -1,0 +1,59 @@
+"""Made-up captions, sounds and untrained models for the tests."""
+
+from pathlib import Path
+
+import numpy as np
+
+from aacsel.api import Audio
+from aacsel.data.captions import write_predictions, write_references
+
+REFERENCES = {
+    "dog.wav": ("A dog barks in a yard.", "A large dog is barking loudly."),
+    "rain.wav": ("Rain falls on a tin roof.", "Heavy rain is falling outside."),
+    "bell.wav": ("A church bell rings twice.", "Bells are ringing in a town."),
+    "car.wav": ("A car drives past on a wet road.", "A vehicle passes by quickly."),
+}
+GOOD = {
+    "dog.wav": "a dog barks in a yard",
+    "rain.wav": "rain falls on a roof",
+    "bell.wav": "a church bell rings",
+    "car.wav": "a car drives past",
+}
+BROKEN = GOOD | {"dog.wav": "a dog barks in a yard and a", "rain.wav": "rain falls on a"}
+VAGUE = dict.fromkeys(GOOD, "a machine is running")
+
+
+def write_systems(**systems):
+    """refs.csv and a NAME.csv per system, in the current folder."""
+    write_references(Path("refs.csv"), REFERENCES)
+    for name, captions in systems.items():
+        write_predictions(f"{name}.csv", captions)
+    return [f"{name}.csv" for name in systems]
+
+
+def chirp(seconds, seed=0, rate=16_000):
+    pitch, sweep, beat = np.random.RandomState(seed).uniform([200, -40, 1], [3000, 400, 9])
+    time = np.arange(int(seconds * rate)) / rate
+    wave = np.sin(2 * np.pi * (pitch + sweep * time) * time) * np.sin(np.pi * beat * time) ** 2
+    return Audio((0.3 * wave).astype(np.float32), rate)
+
+
+def random_model(seed=0, end_bias=6.0, words=("dog", "rain", "bell")):
+    """Untrained, but with weights so large that captions vary in words and length by clip."""
+    import torch
+
+    from aacsel.models.cnn14_bart import Cnn14Bart
+    from aacsel.models.sizes import PRESETS
+    from aacsel.models.vocabulary import BpeVocabulary
+
+    torch.manual_seed(seed)
+    model = Cnn14Bart(*PRESETS["tiny"], BpeVocabulary.learn(words, 300)).eval()
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if name.startswith("bart") and parameter.ndim == 2:
+                parameter.normal_(std=0.25)
+            elif ".bn" in name and name.endswith("bias"):
+                parameter.normal_(std=0.1)
+        model.bart.lm_head.weight[model.vocabulary.end_token] *= 3
+        model.bart.final_logits_bias[0, model.vocabulary.end_token] = end_bias
+    return model
