@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -66,6 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             # The mark of an estimate must survive a pipe and an ASCII locale.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # numpy's products here are small. On a busy machine its threads made scoring 5 times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log, notes = logging.getLogger("aacsel"), _Notes()
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)

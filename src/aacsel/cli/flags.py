@@ -18,8 +18,8 @@ Refs = Annotated[Path | None, typer.Option(metavar="FILE", help="The reference c
 Scorer = Annotated[
     str,
     typer.Option(
-        metavar="auto|builtin|official",
-        help="auto takes each official part that is set up, else the built-in estimate.",
+        metavar="NAME",
+        help="builtin, official, or auto: each official part that is set up, else an estimate.",
     ),
 ]
 Overlap = Annotated[
@@ -32,7 +32,7 @@ Output = Annotated[
 Average = Annotated[
     str | None,
     typer.Option(
-        metavar="probabilities|log-probabilities", help="What a token-level ensemble averages."
+        metavar="RULE", help="At token level: the mean of probabilities or log-probabilities."
     ),
 ]
 Weights = Annotated[str | None, typer.Option(metavar="W1,W2", help="A weight for each member.")]

@@ -24,7 +24,7 @@ def score(
         Path | None, typer.Option(metavar="CSV", help="Write each clip's scores.")
     ] = None,
     table: Annotated[
-        str | None, typer.Option(metavar="markdown|latex|csv", help="Print the table in this form.")
+        str | None, typer.Option(metavar="FORM", help="Print a table as markdown, latex or csv.")
     ] = None,
     flagged: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Flagged captions to show per system.")

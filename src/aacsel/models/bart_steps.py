@@ -66,7 +66,7 @@ class BartHypotheses:
 
     def _by_head(self, x: Tensor) -> Tensor:
         """[rows, steps, width] to [rows, heads, steps, width / heads]."""
-        return x.unflatten(2, (self._heads, -1)).transpose(1, 2)
+        return x.view(*x.shape[:2], self._heads, -1).transpose(1, 2)
 
     def _project(self, attention: Any, x: Tensor) -> KeysAndValues:
         return self._by_head(attention.k_proj(x)), self._by_head(attention.v_proj(x))

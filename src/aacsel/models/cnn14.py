@@ -96,7 +96,7 @@ class Cnn14(nn.Module):
         ]
         for number, block in enumerate(self._blocks, 1):
             self.add_module(f"conv_block{number}", block)
-            block.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            block.to(memory_format=torch.channels_last)
 
     def forward(self, waves: Sequence[Tensor], augment: Augment | None = None) -> list[Tensor]:
         """A [steps, channels] tensor per waveform. `augment` edits each [frames, mels] input."""

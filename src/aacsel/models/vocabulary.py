@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -19,7 +20,7 @@ class BpeVocabulary:
         self.tokenizer = tokenizer
         # A caption that holds the text "</s>" must not end there.
         tokenizer.encode_special_tokens = True
-        special = [tokenizer.token_to_id(token) for token in (_START, _PAD, _END)]
+        special: list[Any] = [tokenizer.token_to_id(token) for token in (_START, _PAD, _END)]
         if None in special:
             raise AacselError(f"Not a BART vocabulary: it lacks {_START}, {_PAD} or {_END}.")
         self.start_token, self.pad_token, self.end_token = map(int, special)

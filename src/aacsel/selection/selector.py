@@ -45,7 +45,9 @@ class Selection:
     signature: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        held_out = self.test_scores and {"method": "test", "scores": dict(self.test_scores)}
+        held_out = (
+            {"method": "test", "scores": dict(self.test_scores)} if self.test_scores else None
+        )
         candidates = [
             {
                 "name": model.name,

@@ -25,16 +25,19 @@ def training_text(caption: str) -> str:
     return " ".join(_WORD.findall(caption.lower().replace("’", "'")))
 
 
-def read_captioned(sources: Sequence[DataSource]) -> list[Clip]:
-    clips = []
-    for source in sources:
-        found = source.read()
-        if not any(clip.captions or clip.tags for clip in found):
-            raise AacselError(f"{source}: has audio but no captions. Name a file of captions.")
-        for clip in found:
-            captions = tuple(filter(None, map(training_text, clip.captions)))
-            clips.append(replace(clip, captions=captions))
-    return clips
+def read_captioned(source: DataSource) -> list[Clip]:
+    clips = source.read()
+    if not any(clip.captions or clip.tags for clip in clips):
+        raise AacselError(f"{source}: has audio but no captions. Name a file of captions.")
+    if not any(clip.audio for clip in clips):
+        raise AacselError(
+            f"{source}: found no audio for its clips, such as {clips[0].name!r}. "
+            "Name their folder: data = { path = ..., audio = ... }."
+        )
+    return [
+        replace(clip, captions=tuple(filter(None, map(training_text, clip.captions))))
+        for clip in clips
+    ]
 
 
 class Examples:

@@ -27,7 +27,7 @@ class Objective(Protocol):
 
     size: int
     """Examples per epoch."""
-    parameters: Sequence[nn.Parameter]
+    parameters: list[nn.Parameter]
 
     def loss(self, batch: Sequence[int]) -> tuple[Tensor, dict[str, float]]:
         """The loss on these examples, and figures to log."""

@@ -69,7 +69,7 @@ class _Run:
         self._device, self._scratch = device, scratch
         self._users = Counter(key for recipe in recipes for key in _stage_keys(recipe))
         self._done: dict[str, tuple[Path, History]] = {}
-        self._clips = cache(lambda source: read_captioned([source]))
+        self._clips = cache(read_captioned)
         self._examples = lru_cache(maxsize=1)(self._load_examples)
         # A wrong path in the last stage should not come to light only after the first has run.
         for stage in (stage for recipe in recipes for stage in recipe.stages.values()):

@@ -36,8 +36,9 @@ schedule = "cosine"
 _SCST = """
 [scst]
 data = {{ reader = "soundscapes", split = "training", clips = 800 }}
-steps = 100
+steps = 150
 learning_rate = {rate}
+schedule = "cosine"
 # The paper does not say. Leaving the end token out is a known cause of its broken endings.
 reward_end_token = false
 """
@@ -94,7 +95,7 @@ strategy = "all"
 
 # As in the paper, a 1 in a name means the higher learning rate and a 2 the lower.
 _FINETUNE_RATES = {1: "4e-3", 2: "2e-3"}
-_SCST_RATES = {1: "1e-3", 2: "3e-4"}
+_SCST_RATES = {1: "5e-4", 2: "2.5e-4"}
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from aacsel.data.sources import DataSource
 from aacsel.models.card import is_trained, read_card
 from aacsel.models.loading import pick_device
 from aacsel.selection.project import PROJECT_FILE, RECIPE_FILE, Project, folder_for, load_project
-from aacsel.training.recipe import read_recipe
+from aacsel.training.recipe import Recipe, read_recipe
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def train(
         wanted = [name for name in wanted if force or project.weights(name) is None]
     if output is not None and len(wanted) != 1:
         raise AacselError("--output is one model's folder, so give one recipe with it.")
-    jobs = {}
+    jobs: dict[str, tuple[Recipe, Path]] = {}
     for target in dict.fromkeys(wanted):
         name, recipe, folder = _job(project, target)
         if output is not None:

@@ -61,7 +61,8 @@ def _clock(random: RandomState, time: Wave) -> Wave:
 def _dog(random: RandomState, time: Wave) -> Wave:
     beat = _since_beat(random, time, 0.4, 0.65)
     voice = _tone(random.uniform(350, 520) * (1 - beat), time, 5)
-    return (voice + 0.4 * _noise(random, time, 1100, 0.6)) * np.exp(-(((beat - 0.07) / 0.05) ** 2))
+    swell: Wave = np.exp(-(((beat - 0.07) / 0.05) ** 2))
+    return (voice + 0.4 * _noise(random, time, 1100, 0.6)) * swell
 
 
 def _drip(random: RandomState, time: Wave) -> Wave:

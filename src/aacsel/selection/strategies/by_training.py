@@ -29,7 +29,8 @@ def no_rl(pool: Pool, options: None) -> Choice:
 def rl_ratio(pool: Pool, options: RlRatioOptions) -> Choice:
     metric = pool.metric_name(options.by)
     ranked = pool.ranked(metric)
-    members, excluded = [], {}
+    members: list[str] = []
+    excluded: dict[str, str] = {}
     for rl, count in zip((False, True), options.counts, strict=True):
         side, label = [model for model in ranked if model.rl == rl], "RL" if rl else "non-RL"
         if count > len(side):

@@ -1,0 +1,64 @@
+import pytest
+
+from aacsel.api import AacselError
+from aacsel.training.recipe import read_recipe
+
+STAGE = '[finetune]\ndata = "train.csv"\n'
+
+
+def test_a_recipe_extends_another_whose_paths_stay_its_own(tmp_path):
+    (tmp_path / "base.toml").write_text(
+        f'preset = "small"\n{STAGE}steps = 5\n[scst]\ndata = "x.csv"'
+    )
+    (tmp_path / "one").mkdir()
+    (tmp_path / "one/recipe.toml").write_text(
+        'extends = "../base.toml"\nscst = false\n[BART]\nwidth = 32\n'
+        '[finetune]\nEpochs = 2\nlearning-rate = "5e-5"\nsynonyms = true\n'
+    )
+    recipe = read_recipe(tmp_path / "one/recipe.toml")
+    (stage,) = recipe.stages.values()
+    assert (recipe.bart.width, recipe.bart.feed_forward) == (32, 512)
+    assert (stage.steps, stage.epochs, stage.learning_rate) == (None, 2, 5e-5)
+    assert stage.synonyms.share * stage.batch_size == 8
+    assert stage.data[0].path.resolve() == tmp_path.resolve() / "train.csv"
+    assert recipe.record()["finetune"]["data"][0]["path"] == "../train.csv"
+
+
+def test_the_paper_preset_has_the_papers_sizes_and_a_pretrained_encoder_is_not_tagged(tmp_path):
+    path = tmp_path / "r.toml"
+    path.write_text(
+        'preset = "paper"\npretrained_encoder = "cnn14.pth"\n'
+        '[tagging]\ndata = "a.csv"\n[pretrain]\ndata = "a.csv"\n'
+    )
+    recipe = read_recipe(path)
+    assert (recipe.bart.encoder_layers, recipe.bart.decoder_layers) == (12, 12)
+    assert recipe.encoder.channels == (64, 128, 256, 512, 1024, 2048)
+    assert list(recipe.stages) == ["pretrain"]
+    assert (recipe.stages["pretrain"].pairmix.weight, recipe.stages["pretrain"].pairmix.clips) == (
+        0.5,
+        2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STAGE + "learnig_rate = 1", r"\[finetune\].*Did you mean 'learning_rate'"),
+        (STAGE + "steps = 2.5", "steps must be a whole number"),
+        (STAGE + "steps = true", "steps must be a whole number"),
+        (STAGE + "learning_rate = nan", "must be a number"),
+        (STAGE + "batch_size = 0", "batch_size must be from 1"),
+        (STAGE + "[bart]\nheads = 5", "multiple of heads"),
+        (STAGE + "[finetuning]", "Did you mean 'finetune'"),
+        ('preset = "tinny"\n' + STAGE, "Did you mean 'tiny'"),
+        ("format = 2\n" + STAGE, "Upgrade"),
+        ('extends = "r.toml"', "extends itself"),
+        ("[finetune]\nsteps = 1", "'data' is required"),
+        ('[tagging]\ndata = "a.csv"', r"needs a \[pretrain\]"),
+        ("[finetune", "not valid TOML"),
+    ],
+)
+def test_a_bad_recipe_names_the_key_and_the_fix(tmp_path, text, message):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(AacselError, match=message):
+        read_recipe(tmp_path / "r.toml")

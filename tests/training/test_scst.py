@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from aacsel.models.cnn14_bart import IGNORED
+from aacsel.training.scst import Reward, advantages, policy_loss
+from samples import GOOD, REFERENCES
+
+
+def test_the_gradient_is_reinforces():
+    logits = torch.tensor([0.5, 0.3, 0.2]).log().repeat(2, 2, 1).requires_grad_()
+    targets = torch.tensor([[0, 2], [1, IGNORED]])
+    policy_loss(logits, targets, torch.tensor([2.0, -1.0])).backward()
+    # advantage x (probability - one-hot) / captions, and nothing at the padded position.
+    expected = [[[-0.5, 0.3, 0.2], [0.5, 0.3, -0.8]], [[-0.25, 0.35, -0.1], [0, 0, 0]]]
+    torch.testing.assert_close(logits.grad, torch.tensor(expected))
+
+
+def test_both_baselines():
+    rewards = torch.tensor([[1.0, 2.0, 6.0]])
+    assert advantages(rewards, "greedy").tolist() == [[-5, -4]]
+    assert advantages(rewards, "mean").tolist() == [[-3, -1.5, 4.5]]
+
+
+@pytest.mark.parametrize("end_token", [False, True])
+def test_the_reward_is_cider_d_with_the_end_as_one_more_word(end_token):
+    from pycocoevalcap.cider.cider import Cider
+
+    tail = " eos" * end_token
+    references = {
+        i: [t.lower()[:-1] + tail for t in ts] for i, ts in enumerate(REFERENCES.values())
+    }
+    captions, ended = list(GOOD.values()), [True, True, False, True]
+    said = {i: [text + tail * ended[i]] for i, text in enumerate(captions)}
+    reward = Reward(list(REFERENCES.values()), end_token=end_token)
+    expected = Cider().compute_score(references, said)[1]
+    np.testing.assert_allclose(reward(captions, ended, range(4)), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        reward(captions[1:2] * 2, [True] * 2, [1, 1]), expected[1], atol=1e-9
+    )
