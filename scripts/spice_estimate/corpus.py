@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ HELD_OUT_CLIPS = 300
 HELD_OUT_CAPTIONS = 1500
 DANGLING_ENDS = ("and", "a", "and a", "in the", "with a", "and then", "of", "while a", "on a", "is")
 JOINERS = ("and", "and", "and a", "", "", "with", "while", "followed by", "or", "and then")
+CLAUSE_BREAK = re.compile(r" (?:and then|and|then|followed by|while|as|with) ")
 
 
 class Corpus(NamedTuple):
@@ -46,9 +48,10 @@ def build_corpus(data):
     held_out += typical[:1000]
     sources = [caption.split() for caption in typical[1000:] + clotho]
     damaged = [" ".join(_damaged(sources, chance)) for _ in range(6000)]
+    clauses = _clauses(audiocaps + clotho, 24000, chance)
 
     excluded = {"", *held_out, *(caption for clip in clips[-HELD_OUT_CLIPS:] for caption in clip)}
-    fitting = sorted({*clotho, *audiocaps, *typical, *damaged} - excluded)
+    fitting = sorted({*clotho, *audiocaps, *typical, *damaged, *clauses} - excluded)
     chance.shuffle(fitting)
     return Corpus(fitting, clips[-HELD_OUT_CLIPS:], held_out)
 
@@ -75,6 +78,18 @@ def _typical(captions, count, chance):
             words.append(word)
         if 4 <= len(words[2:]) <= 16:
             samples[" ".join(words[2:])] = None
+    return list(samples)
+
+
+def _clauses(captions, count, chance):
+    """Short clauses, alone and in pairs. They parse fast, and show how each word is read."""
+    parts = (part for caption in captions for part in CLAUSE_BREAK.split(caption))
+    clauses = [part for part in parts if 2 <= len(part.split()) <= 6]
+    samples = {}
+    while len(samples) < count:
+        sample = " and ".join(chance.choices(clauses, k=chance.choice((1, 1, 1, 2))))
+        if len(sample.split()) <= 8:
+            samples[sample] = None
     return list(samples)
 
 

@@ -16,10 +16,10 @@ from aacsel.scoring.spice_estimate.storage import MODEL, WORDNET, pack_lines, re
 from aacsel.scoring.spice_estimate.wordnet import WordNet
 from aacsel.scoring.spice_estimate.words import READINGS, regular_lemma, word_features
 
-BATCH_WORDS = 768
+BATCH_WORDS = 1024
 LEARNING_RATE = 8e-3
-WEIGHT_DECAY = 0.05
-SYNTAX_WEIGHT = 0.4
+WEIGHT_DECAY = 0.08
+SYNTAX_WEIGHT = 0.7
 LINKS = 128
 
 
@@ -100,7 +100,7 @@ def shuffled_batches(groups):
     return batches
 
 
-def train(student, groups, hiding, epochs):
+def train(student, groups, hiding, epochs, bfloat16):
     optimiser = torch.optim.AdamW(
         student.parameters(), LEARNING_RATE, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
     )
@@ -115,7 +115,8 @@ def train(student, groups, hiding, epochs):
             batch = {name: tensor[rows] for name, tensor in group.items()}
             words = batch["features"][..., 0]
             words[torch.rand(words.shape) < hiding[words]] = 0
-            tuples, syntax = student.loss(batch)
+            with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+                tuples, syntax = student.loss(batch)
             optimiser.zero_grad()
             ((tuples + SYNTAX_WEIGHT * syntax) / BATCH_WORDS).backward()
             torch.nn.utils.clip_grad_norm_(student.parameters(), 1.0)
@@ -128,7 +129,8 @@ def train(student, groups, hiding, epochs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", type=Path, help="the output of label.py")
-    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--epochs", type=int, default=16)
+    parser.add_argument("--bfloat16", action="store_true", help="faster where the CPU has it")
     parser.add_argument("--output", type=Path, default=MODEL)
     arguments = parser.parse_args()
     random.seed(0)
@@ -148,7 +150,7 @@ def main():
 
     tables = (vocabulary.features, vocabulary.links, vocabulary.tags, vocabulary.dependencies)
     student = Student(*map(len, tables))
-    train(student, groups, vocabulary.hiding, arguments.epochs)
+    train(student, groups, vocabulary.hiding, arguments.epochs, arguments.bfloat16)
     np.savez_compressed(
         arguments.output,
         features=pack_lines(vocabulary.features),

@@ -16,7 +16,7 @@ from aacsel.scoring.spice_estimate.words import READINGS
 EMBEDDING = 96
 WIDTHS = (80, 64)
 PAIR_WIDTH = 32
-DROPOUT = 0.1
+DROPOUT = 0.15
 IGNORE = -100
 
 

@@ -20,8 +20,9 @@ Tokens = tuple[str, ...]
 # Longer captions are read in pieces, since the cost of word pairs grows with the square.
 MAX_WORDS = 64
 _BATCH_WORDS = 4096
+# Chosen on held-out captions, where the network is a little too sure of itself.
 _LOWEST_LOGIT = -3.0
-_SHARPNESS = 1.0
+_SHARPNESS = 0.8
 
 
 class Tuples(NamedTuple):
