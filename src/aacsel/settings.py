@@ -78,7 +78,8 @@ def assemble(cls: type[T], values: Mapping[str, Any], where: str) -> T:
     try:
         return cls(**values)
     except ValueError as error:
-        raise AacselError(f"{where}: {error}.") from error
+        stop = "" if str(error).endswith((".", "?")) else "."
+        raise AacselError(f"{where}: {error}{stop}") from error
 
 
 def convert(hint: Any, value: Any, where: str, base: Path = Path()) -> Any:

@@ -124,6 +124,11 @@ def test_an_ambiguous_or_broken_file_names_its_cause(saved, content, message):
         read_predictions(saved(content))
 
 
+def test_two_parts_of_one_video_stay_two_clips(saved):
+    path = saved("youtube_id,start_time,caption\na,0,x\na,30,y\nb,0,z\n")
+    assert read_references(path) == {"a_0": ("x",), "a_30": ("y",), "b": ("z",)}
+
+
 def test_a_file_past_the_size_limit_is_refused(saved):
     with pytest.raises(AacselError, match="limit of 1 MiB"):
         files.read_text(saved("x" * (2**20 + 1)), 2**20)

@@ -12,6 +12,7 @@ from aacsel.data.matching import align, match_names
         ("C:\\data\\rain.flac", "rain.wav"),
         ("2007.09.rain", "2007.09.rain.wav"),
         ("Hang Man's Rope.WAV", "Hang Man&#39;s Rope.wav"),
+        ("dog\xa01.wav", "dog 1.wav"),
         ("cafe\u0301.wav", "café.wav"),
         ("Y-abcDEF_123.wav", "-abcDEF_123"),
         ("YabcDEF_123_30000.wav", "YabcDEF_123"),

@@ -7,8 +7,9 @@ import io
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,18 @@ def _read_records(source: CaptionSource) -> tuple[str, list[Record], dict[str, A
     named = any(record.name is not None for record in records)
     for record in records:
         _check(record, named, f"{label}, {record.place}")
-    return label, records, about
+    return label, _with_parts_named(records), about
+
+
+def _with_parts_named(records: list[Record]) -> list[Record]:
+    """Two parts of one recording are two clips, so each gets its start in its name."""
+    starts = Counter(name for name, _ in {(record.name, record.start) for record in records})
+    return [
+        replace(record, name=f"{record.name}_{record.start}")
+        if record.name and starts[record.name] > 1
+        else record
+        for record in records
+    ]
 
 
 def _check(record: Record, named: bool, where: str) -> None:

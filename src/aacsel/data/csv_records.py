@@ -76,11 +76,17 @@ def _find_table(lines: io.StringIO, source: str) -> tuple[int, str, bool, tuple[
     for index, line in top[:1]:
         for separator in _SEPARATORS:
             name, *captions = _split(line, separator, False) or ("",)
-            if captions and PurePath(name.strip()).suffix.lower() in AUDIO_SUFFIXES:
+            if captions and _is_audio_name(name):
                 return index, separator, False, ("file_name", *["caption"] * len(captions)), False
     if not top:
         raise AacselError(f"{source}: is empty.")
-    raise no_captions_error(source, re.split(f"[{_SEPARATORS}]", top[0][1].strip()[:500]))
+    headings = re.split(f"[{_SEPARATORS}]", top[0][1].strip()[:500])
+    if len(headings) == 1:
+        raise AacselError(
+            f"{source}: starts with {headings[0][:40]!r}, so it is neither JSON nor a table with "
+            "the columns file_name and caption_predicted."
+        )
+    raise no_captions_error(source, headings)
 
 
 def _split(line: str, separator: str, spaced: bool) -> tuple[str, ...]:
@@ -94,8 +100,11 @@ def _is_filler(cells: list[str]) -> bool:
     """An empty row, a ruled line or a comment. Clip names may start with # too."""
     if all(_RULE.fullmatch(cell) for cell in cells):
         return True
-    is_clip = PurePath(cells[0].strip()).suffix.lower() in AUDIO_SUFFIXES
-    return cells[0].startswith("#") and not is_clip and not any(cells[1:])
+    return cells[0].startswith("#") and not any(cells[1:]) and not _is_audio_name(cells[0])
+
+
+def _is_audio_name(cell: str) -> bool:
+    return PurePath(cell.strip()).suffix.lower() in AUDIO_SUFFIXES
 
 
 def _record(place: str, cells: list[str], fields: Fields) -> Record:
@@ -109,6 +118,7 @@ def _record(place: str, cells: list[str], fields: Fields) -> Record:
         captions(fields.references),
         captions(fields.plain),
         split_tags(captions(fields.tags) or ()),
+        "".join(cells[i].strip() for i in fields.start),
     )
 
 

@@ -136,6 +136,7 @@ def _record(place: str, item: Any, source: str) -> Record:
         captions(fields.references),
         captions(fields.plain),
         split_tags(str(tag) for i in fields.tags for tag in _as_list(values[i]) if tag is not None),
+        "".join(str(values[i]) for i in fields.start),
     )
 
 

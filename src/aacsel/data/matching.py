@@ -33,7 +33,7 @@ def _stem(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return html.unescape(_stem(name)).casefold()
+    return " ".join(html.unescape(_stem(name)).casefold().split())
 
 
 def _youtube_id(name: str) -> str:

@@ -39,6 +39,8 @@ class Record:
     plain: tuple[str, ...] | None = None
     """Captions under a neutral heading: what they are depends on how the file is used."""
     tags: tuple[str, ...] = ()
+    start: str = ""
+    """Where the clip starts in its recording, as AudioCaps gives it."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Fields:
     references: tuple[int, ...]
     plain: tuple[int, ...]
     tags: tuple[int, ...]
+    start: tuple[int, ...]
 
     @property
     def has_captions(self) -> bool:
@@ -71,6 +74,7 @@ def classify(headings: tuple[str, ...]) -> Fields:
         references=tuple(i for i, key in enumerate(keys) if _REFERENCE.fullmatch(key)),
         plain=positions(_PLAIN_FIELDS),
         tags=positions(("tags", "labels", "keywords")),
+        start=positions(("starttime",)),
     )
 
 

@@ -33,7 +33,7 @@ class Start:
 
     def __post_init__(self) -> None:
         if self.preset.lower() not in PRESETS:
-            raise ValueError(settings.unknown("preset", self.preset, PRESETS).rstrip("."))
+            raise ValueError(settings.unknown("preset", self.preset, PRESETS))
         if self.init and (self.pretrained_encoder or self.pretrained_bart):
             raise ValueError("init brings its own encoder and BART, so remove the pretrained ones")
 
