@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import logging
 import os
@@ -69,6 +70,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     # numpy's products here are small. On a busy machine its threads made scoring 5 times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and captions make many objects and few cycles, so looking for those can wait.
+    gc.set_threshold(200_000)
     log, notes = logging.getLogger("aacsel"), _Notes()
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
+import sys
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,17 +43,18 @@ def show(blocks: Iterable[Block]) -> None:
     """Print paragraphs and tables. No cell is ever cut short to fit."""
     from aacsel.report.tables import Table, printable
 
-    console = stdout()
     after_table = False
     for index, block in enumerate(blocks):
         if isinstance(block, Table):
             all_text = len(block.text_columns) == len(block.headers)
-            width = console.width if console.is_terminal and not all_text else None
+            width = stdout().width if sys.stdout.isatty() and not all_text else None
             for header, *rows in block.plain(width):
-                console.print("\n" * bool(index) + header, style="bold")
-                console.print("\n".join(rows))
+                # Only a terminal needs rich, which takes a twentieth of a scoring run to import.
+                emphasise = partial(stdout().print, style="bold") if sys.stdout.isatty() else print
+                emphasise("\n" * bool(index) + header)
+                print("\n".join(rows))
         else:
-            console.print("\n" * after_table + printable(block))
+            print("\n" * after_table + printable(block))
         after_table = isinstance(block, Table)
 
 

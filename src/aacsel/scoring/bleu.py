@@ -20,7 +20,7 @@ class Bleu:
     version = "1"
 
     def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
-        self._references = ClipNGrams([[c.tokens for c in clip] for clip in references])
+        self._references = ClipNGrams.of(references)
         most = np.maximum.reduceat(self._references.entries.count, self._references.group_starts)
         self._allowed = np.append(most, 0)
 

@@ -99,20 +99,19 @@ class CiderD(MeanMetric):
     name = "cider_d"
 
     def __init__(self, references: Sequence[Sequence[Caption]], options: CiderOptions) -> None:
-        tokens = [[caption.tokens for caption in clip] for clip in references]
-        corpus, rarity = tokens, None
+        documents, rarity = len(references), None
         if options.corpus is not None:
             texts = read_references(options.corpus).values()
             corpus = [[prepare(text).tokens for text in clip] for clip in texts]
-            rarity = Rarity(ClipNGrams(corpus))
+            documents, rarity = len(corpus), Rarity(ClipNGrams(corpus))
             self.version = f"1+corpus-{hashlib.sha256(repr(corpus).encode()).hexdigest()[:8]}"
-        if len(corpus) < 2:
+        if documents < 2:
             raise AacselError(
                 "CIDEr-D weighs words by how rare they are across clips, so it needs a corpus: "
                 "one clip alone always scores 0. Score more clips together, or pass a file of "
                 "references with --corpus."
             )
-        self._index = CiderIndex(ClipNGrams(tokens), rarity)
+        self._index = CiderIndex(ClipNGrams.of(references), rarity)
 
     def statistics(
         self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]

@@ -9,10 +9,13 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
+
+from aacsel.api import Caption
 
 ORDERS = 4
 Tokens = Sequence[str]
@@ -109,7 +112,7 @@ class ClipNGrams:
         self.clip_of_sentence = np.repeat(np.arange(len(clips)), self.sizes)
         found = count_ngrams(list(chain.from_iterable(clips)))
         keys = within(self.clip_of_sentence[found.sentence], found.gram)
-        by_key = np.argsort(keys, kind="stable")
+        by_key = np.argsort(keys)
         self.entries = NGrams(
             found.sentence[by_key],
             found.order[by_key],
@@ -120,6 +123,14 @@ class ClipNGrams:
         self.group_starts, self.group_sizes = runs(keys[by_key])
         self._keys = keys[by_key][self.group_starts]
 
+    @staticmethod
+    def of(references: Sequence[Sequence[Caption]]) -> ClipNGrams:
+        """BLEU and CIDEr-D ask for the same references, one after the other, and share these."""
+        return _latest(tuple(tuple(caption.tokens for caption in clip) for clip in references))
+
     def groups_of(self, candidates: NGrams, clips: Indices) -> Indices:
         """For each entry, its group in its sentence's clip, or the number of groups if none."""
         return look_up(self._keys, within(clips[candidates.sentence], candidates.gram))
+
+
+_latest = lru_cache(maxsize=1)(ClipNGrams)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
 
-_DRAWS_AT_ONCE = 2**18
+_DRAWS_AT_ONCE = 2**16
 
 
 def resampled_totals(
@@ -15,14 +16,16 @@ def resampled_totals(
 ) -> list[NDArray[np.float64]]:
     """Per system, [resamples, columns] sums over clips drawn with replacement, the same for all."""
     clips = len(statistics[0])
-    # The legacy generator's stream is frozen, so a seed gives the same interval on any numpy.
-    generator = np.random.RandomState(seed)
+    # Python's own bits are the same in every release, and faster than numpy's bounded integers.
+    generator = Random(seed)
     totals: list[list[NDArray[np.float64]]] = [[] for _ in statistics]
-    step = max(1, _DRAWS_AT_ONCE // clips)
+    step = max(16, _DRAWS_AT_ONCE // clips)
     for start in range(0, resamples, step):
         rows = min(step, resamples - start)
-        drawn = generator.randint(clips, size=(rows, clips), dtype=np.int32)
-        drawn += np.arange(rows, dtype=np.int32)[:, None] * clips
+        bits = np.frombuffer(generator.randbytes(4 * rows * clips), "<u4").reshape(rows, clips)
+        drawn = np.multiply(bits, clips, dtype=np.int64)
+        drawn >>= 32
+        drawn += np.arange(rows)[:, None] * clips
         times = np.bincount(drawn.ravel(), minlength=rows * clips).reshape(rows, clips)
         weights = times.astype(np.float64)
         for parts, values in zip(totals, statistics, strict=True):
