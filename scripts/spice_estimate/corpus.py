@@ -4,7 +4,6 @@ import csv
 import random
 import re
 from collections import Counter, defaultdict
-from typing import NamedTuple
 
 from aacsel.scoring.tokenizer import prepare
 
@@ -13,14 +12,6 @@ HELD_OUT_CAPTIONS = 1500
 DANGLING_ENDS = ("and", "a", "and a", "in the", "with a", "and then", "of", "while a", "on a", "is")
 JOINERS = ("and", "and", "and a", "", "", "with", "while", "followed by", "or", "and then")
 CLAUSE_BREAK = re.compile(r" (?:and then|and|then|followed by|while|as|with) ")
-
-
-class Corpus(NamedTuple):
-    fitting: list[str]
-    held_out_clips: list[list[str]]
-    """Clotho validation clips, for choices of design."""
-    held_out_captions: list[str]
-    """AudioCaps train captions and imitations of systems, for the same."""
 
 
 def read_rows(path):
@@ -32,7 +23,8 @@ def references_of(row):
     return [row[f"caption_{number}"] for number in range(1, 6)]
 
 
-def build_corpus(data):
+def fitting_captions(data):
+    """Short ones first, since they parse fastest. Some are held out, for choices of design."""
     chance = random.Random(0)
     clips = [
         [_tokenised(caption) for caption in references_of(row)]
@@ -52,8 +44,7 @@ def build_corpus(data):
 
     excluded = {"", *held_out, *(caption for clip in clips[-HELD_OUT_CLIPS:] for caption in clip)}
     fitting = sorted({*clotho, *audiocaps, *typical, *damaged, *clauses} - excluded)
-    chance.shuffle(fitting)
-    return Corpus(fitting, clips[-HELD_OUT_CLIPS:], held_out)
+    return sorted(fitting, key=lambda caption: len(caption.split()) * chance.uniform(0.6, 1.4))
 
 
 def _tokenised(text):

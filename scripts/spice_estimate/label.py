@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from corpus import build_corpus
+from corpus import fitting_captions
 
 from aacsel.scoring.official import parts
 from aacsel.scoring.official.catalogue import FILES, PARTS
@@ -35,7 +35,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder that holds clotho/ and audiocaps/")
     parser.add_argument("labels", type=Path, help="the JSON Lines file to write")
     arguments = parser.parse_args()
-    label(build_corpus(arguments.data).fitting, arguments.labels)
+    label(fitting_captions(arguments.data), arguments.labels)
 
 
 if __name__ == "__main__":

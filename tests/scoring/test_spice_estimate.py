@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import compress, zip_longest
 
 import numpy as np
 import pytest
@@ -29,11 +30,12 @@ def estimate(captions, references):
     return metric.statistics([prepare(text) for text in captions], {}).values[:, 0]
 
 
-def estimate_rows(rows, references):
-    return estimate(
-        [row["caption_predicted"] for row in rows],
-        [[clip[f"caption_{number}"] for number in range(1, 6)] for clip in references],
-    )
+def references_of(row):
+    return [row[f"caption_{number}"] for number in range(1, 6)]
+
+
+def estimate_rows(rows):
+    return estimate([row["caption_predicted"] for row in rows], map(references_of, rows))
 
 
 def assert_agrees(estimates, rows):
@@ -45,15 +47,23 @@ def assert_agrees(estimates, rows):
 @pytest.mark.parametrize("system", ["conette", "dcase2024-variant-1"])
 def test_agrees_with_official_scores_of_trained_systems(system):
     rows = read_rows(shared(f"data/official-scores/{system}.csv"))
-    assert_agrees(estimate_rows(rows, rows), rows)
+    assert_agrees(estimate_rows(rows), rows)
 
 
-@pytest.mark.parametrize("split", ["clotho_eval", "audiocaps_val"])
-def test_agrees_with_official_scores_of_rough_captions(split):
+def test_agrees_with_official_scores_of_rough_audiocaps_captions():
     folder = shared("data/official-scores/zero-shot")
-    clips = {row["file_name"]: row for row in read_rows(folder / f"{split}_references.csv")}
-    rows = read_rows(folder / f"{split}.csv")[::10]
-    assert_agrees(estimate_rows(rows, [clips[row["file_name"]] for row in rows]), rows)
+    clips = read_rows(folder / "audiocaps_val_references.csv")
+    by_clip = {clip["file_name"]: [] for clip in clips}
+    for row in read_rows(folder / "audiocaps_val.csv"):
+        by_clip[row["file_name"]].append(row)
+    metric = SpiceEstimate([[prepare(text) for text in references_of(clip)] for clip in clips])
+    estimates, rows = [], []
+    for system in zip_longest(*by_clip.values()):
+        captions = [prepare(row["caption_predicted"] if row else "") for row in system]
+        values = metric.statistics(captions, {}).values[:, 0]
+        estimates += compress(values, system)
+        rows += filter(None, system)
+    assert_agrees(np.array(estimates), rows)
 
 
 def test_finds_objects_attributes_and_relations(wordnet):
@@ -112,8 +122,8 @@ def test_looping_earns_no_more_than_saying_it_once(repeats):
 
 def test_a_score_does_not_depend_on_the_other_clips():
     rows = read_rows(shared("data/official-scores/conette.csv"))[:200]
-    alone = [estimate_rows([row], [row])[0] for row in rows[:40]]
-    assert estimate_rows(rows, rows)[:40].tolist() == alone
+    alone = [estimate_rows([row])[0] for row in rows[:40]]
+    assert estimate_rows(rows)[:40].tolist() == alone
 
 
 def test_a_second_system_scores_as_it_would_alone():

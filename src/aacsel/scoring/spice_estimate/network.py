@@ -23,6 +23,7 @@ EMBEDDING_STEPS = 32
 WEIGHT_STEPS = 256
 _STATE_STEPS = 128
 _PAIR_STEPS = 32
+_BLOCK_ROWS = 16
 
 
 class Scores(NamedTuple):
@@ -72,14 +73,13 @@ class Network:
         states = np.empty((length, captions, 2 * upper_width), dtype=np.float32)
 
         def lower_gates(direction: int, step: int, state: Floats) -> Floats:
-            gates: Floats = state @ self._lower[direction]
+            gates = _product(state, self._lower[direction])
             gates += embedded[direction].take(words[:, step], axis=1)
             return gates
 
         def upper_gates(direction: int, step: int, state: Floats) -> Floats:
             upper_input[step, :, :upper_width] = state
-            gates: Floats = upper_input[step] @ self._upper[direction]
-            return gates
+            return _product(upper_input[step], self._upper[direction])
 
         _run_lstm(lower_gates, upper_input[..., upper_width : upper_width + 2 * lower_width])
         _run_lstm(upper_gates, states)
@@ -107,8 +107,20 @@ class Network:
         return scores
 
 
+def _product(inputs: Floats, weights: Floats) -> Floats:
+    """`inputs @ weights`, in blocks too small for OpenBLAS to share among threads.
+
+    Its threads spin while they wait for each other, which on a busy machine costs tenfold.
+    """
+    rows, width = inputs.shape
+    if missing := -rows % _BLOCK_ROWS:
+        inputs = np.concatenate([inputs, np.zeros((missing, width), dtype=np.float32)])
+    blocks: Floats = inputs.reshape(-1, _BLOCK_ROWS, width) @ weights[..., None, :, :]
+    return blocks.reshape(*weights.shape[:-2], rows + missing, weights.shape[-1])[..., :rows, :]
+
+
 def _apply(inputs: Floats, layer: tuple[Floats, Floats]) -> Floats:
-    outputs: Floats = inputs @ layer[0]
+    outputs = _product(inputs, layer[0])
     outputs += layer[1]
     return outputs
 
