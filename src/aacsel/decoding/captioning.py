@@ -13,7 +13,7 @@ from aacsel.data.audio import readable, seconds
 from aacsel.decoding.beam import beam_search
 from aacsel.decoding.ensemble import TokenEnsemble
 from aacsel.decoding.options import DecodingOptions
-from aacsel.models.loading import Model
+from aacsel.models.loading import Model, threads_for
 
 # Audio held at once for sorting by length, and padded audio in one batch.
 _WINDOW_SECONDS = 2400
@@ -42,7 +42,7 @@ def joined(
 
 
 def caption_batch(model: Model, clips: Sequence[Audio], options: DecodingOptions) -> list[str]:
-    with torch.inference_mode():
+    with torch.inference_mode(), threads_for(model):
         if not isinstance(model, StepModel):
             return list(model.caption(clips))
         if options.max_tokens > (limit := getattr(model, "max_tokens", math.inf)):

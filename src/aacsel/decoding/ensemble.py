@@ -22,6 +22,7 @@ class TokenEnsemble:
         self._weights = [weight / sum(weights) for weight in weights]
         self._average = average
         self.vocabulary = members[0].vocabulary
+        self.size = max(getattr(member, "size", math.inf) for member in members)
         self.max_seconds = min(getattr(member, "max_seconds", math.inf) for member in members)
         self.max_tokens = min(getattr(member, "max_tokens", math.inf) for member in members)
 

@@ -56,6 +56,11 @@ class Cnn14Bart(nn.Module):
         return float(self.bart_size.positions * FRAMES_PER_FEATURE * size.hop / size.sample_rate)
 
     @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(parameter.numel() for parameter in self.parameters())
+
+    @property
     def max_tokens(self) -> int:
         return self.bart_size.positions - len(self.vocabulary.prefix)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from aacsel.models.card import read_card
 from aacsel.plugins import registry
 
 Model = StepModel | Captioner
+_TINY_PARAMETERS = 1_000_000
 
 
 def pick_device(name: str = "auto") -> str:
@@ -24,6 +27,23 @@ def pick_device(name: str = "auto") -> str:
     if name != "auto" and name not in present:
         raise AacselError(f"No device {name!r} here. Use auto or one of: {', '.join(present)}.")
     return present[0] if name == "auto" else name
+
+
+@contextmanager
+def threads_for(model: object) -> Iterator[None]:
+    """Run a tiny model on one thread.
+
+    Its operations are so short that a second thread gains little, and makes it several times
+    slower as soon as another program takes a core.
+    """
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if getattr(model, "size", math.inf) < _TINY_PARAMETERS else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @dataclass(frozen=True)

@@ -58,13 +58,13 @@ class BartSize:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
 
 
-def _narrow(channels: tuple[int, ...], dropout: float) -> EncoderSize:
-    return EncoderSize(16_000, 512, 320, max_frequency=8000.0, channels=channels, dropout=dropout)
+def _narrow(mels: int, channels: tuple[int, ...], dropout: float) -> EncoderSize:
+    return EncoderSize(16_000, 512, 320, mels, 50.0, 8000.0, channels, dropout)
 
 
 PRESETS = {
-    "tiny": (_narrow((8, 16, 16, 32, 64, 64), 0.0), BartSize(64, 1, 2, 4, 128, dropout=0.0)),
-    "small": (_narrow((8, 16, 32, 64, 128, 256), 0.1), BartSize(128, 2, 2, 4, 512)),
+    "tiny": (_narrow(32, (8, 16, 16, 32, 64, 64), 0.0), BartSize(64, 1, 2, 4, 128, dropout=0.0)),
+    "small": (_narrow(64, (8, 16, 32, 64, 128, 256), 0.1), BartSize(128, 2, 2, 4, 512)),
     "base": (EncoderSize(), BartSize(768, 6, 6, 12, 3072)),
     "paper": (EncoderSize(), BartSize()),
 }

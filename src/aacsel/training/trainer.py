@@ -17,6 +17,7 @@ from aacsel.data.sources import DataSource
 from aacsel.models import checkpoint, pretrained
 from aacsel.models.card import read_card
 from aacsel.models.cnn14_bart import Cnn14Bart
+from aacsel.models.loading import threads_for
 from aacsel.models.vocabulary import BpeVocabulary
 from aacsel.training import synonyms, thesaurus
 from aacsel.training.cross_entropy import FinetuneObjective, PretrainObjective
@@ -91,7 +92,8 @@ class _Run:
         for key, (kind, stage) in list(zip(keys, recipe.stages.items(), strict=True))[finished:]:
             users = self._users[key]
             owner = name if users == 1 else f"{users} models"
-            history[kind] = self._train_stage(model, kind, stage, recipe.start.seed, owner)
+            with threads_for(model):
+                history[kind] = self._train_stage(model, kind, stage, recipe.start.seed, owner)
             if users > 1:
                 self._done[key] = self._scratch / f"{len(self._done)}.safetensors", dict(history)
                 checkpoint.save_weights(model, self._done[key][0])

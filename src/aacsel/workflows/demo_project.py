@@ -36,7 +36,7 @@ schedule = "cosine"
 _SCST = """
 [scst]
 data = {{ reader = "soundscapes", split = "training", clips = 800 }}
-steps = 150
+steps = 120
 learning_rate = {rate}
 schedule = "cosine"
 # The paper does not say. Leaving the end token out is a known cause of its broken endings.

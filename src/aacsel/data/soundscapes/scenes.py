@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,7 +33,7 @@ def read_soundscapes(path: Path, options: SoundscapeOptions) -> list[Clip]:
         clips.append(
             Clip(
                 name=f"{options.split}-{index:04d}.wav",
-                audio=partial(_render, events, [*seed, 1]),
+                audio=partial(_render, tuple(events), (*seed, 1)),
                 captions=tuple(describe(events, random) for _ in range(CAPTIONS_PER_CLIP)),
                 tags=tuple(event.kind for event in events),
             )
@@ -58,7 +57,9 @@ def arrange(random: RandomState, single_share: float) -> list[Event]:
     return sorted(events, key=lambda event: event.start)
 
 
-def _render(events: Sequence[Event], seed: Sequence[int]) -> Audio:
+# Selection decodes the same few hundred clips again and again.
+@lru_cache(maxsize=400)
+def _render(events: tuple[Event, ...], seed: tuple[int, ...]) -> Audio:
     random = RandomState(seed)
     mix = random.uniform(-0.003, 0.003, int(SECONDS * SAMPLE_RATE))
     for event in events:
@@ -66,4 +67,6 @@ def _render(events: Sequence[Event], seed: Sequence[int]) -> Audio:
         length = int((event.end - event.start) * SAMPLE_RATE) // _GRAIN * _GRAIN
         gain = random.uniform(0.03, 0.06) if event.distant else random.uniform(0.18, 0.32)
         mix[start : start + length] += gain * synthesise(event.kind, length, random)
-    return Audio(mix.astype(np.float32), SAMPLE_RATE)
+    samples = mix.astype(np.float32)
+    samples.flags.writeable = False  # The cache hands it out more than once.
+    return Audio(samples, SAMPLE_RATE)
