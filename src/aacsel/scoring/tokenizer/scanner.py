@@ -14,7 +14,7 @@ LOOKAHEAD = 256
 
 # The official list also names -LRB- and its kin, in capitals, which lower-case tokens never match.
 _REMOVED = frozenset(["", "''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
-_PLAIN_WORD = re.compile(r"([A-Za-z]+(?:-[A-Za-z]+)*)(?:('s)?,? |(\.) )")
+_PLAIN_WORD = re.compile(r"([A-Za-z]+(?:-[A-Za-z]+)*)(?:('s)?[,;!?]? |(\.) )")
 
 
 def scan(text: str) -> Iterator[str]:
