@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from aacsel.api import AacselError
     from aacsel.data.captions import write_predictions
+    from aacsel.report.scores import format_scores
     from aacsel.workflows.caption import caption
     from aacsel.workflows.combine import combine
     from aacsel.workflows.demo import demo
@@ -19,13 +20,18 @@ __all__ = [
     "caption",
     "combine",
     "demo",
+    "format_scores",
     "score",
     "select",
     "train",
     "write_predictions",
 ]
 
-_MODULES = {"AacselError": "api", "write_predictions": "data.captions"}
+_MODULES = {
+    "AacselError": "api",
+    "format_scores": "report.scores",
+    "write_predictions": "data.captions",
+}
 
 
 def __getattr__(name: str) -> Any:

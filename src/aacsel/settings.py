@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 import math
+import os
 import types
 import typing
 from collections.abc import Iterable, Mapping
@@ -126,7 +127,7 @@ def _scalar(hint: type, value: Any, where: str, base: Path) -> Any:
     if hint is str and isinstance(value, str):
         return value
     if hint is Path and isinstance(value, str | Path) and text and "\0" not in text:
-        return base / Path(value).expanduser()
+        return base / os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user)
     if hint is bool and text.lower() in ("true", "yes", "false", "no"):
         return text.lower() in ("true", "yes")
     if hint in (int, float):

@@ -57,6 +57,7 @@ def test_weights_decide_between_models_joined_by_commas(caption):
         ("model clips --beam-size 0", "beam_size must be from 1"),
         ("model clips --average median", "unknown value 'median'"),
         ("model clips --weights 1,2", "one weight above 0"),
+        ("model clips -o model/model.json", "is also an input"),
         ("model clips/a.wav -o clips/a.wav", "is also an input"),
     ],
 )

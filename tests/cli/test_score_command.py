@@ -45,7 +45,7 @@ def test_the_table_marks_estimates_and_shows_each_flag_with_its_reason(score):
     ("form", "parts"),
     [
         ("markdown", [r"| a\_b\&\[c\] |", "| ≈1."]),
-        ("LaTeX", [r"a\_b\&{[}c{]} & ", r"$\approx$1.", r"\end{tabular}"]),
+        ("LaTeX", [r"a\_b\&{[}c{]} & ", r"$\approx$1.", r"\footnotesize $\approx$ rests on"]),
         ("csv", ["a_b&[c],4,", "spider_fl_high", " ".join(ESTIMATED)]),
     ],
 )
@@ -86,6 +86,23 @@ def test_other_clips_are_refused_unless_the_overlap_is_asked_for(score):
     whole, part = outcome.json["systems"]
     assert (whole["clips"], whole["scores"]) == (3, part["scores"])
     assert "only the 3 shared clips of 4" in outcome.err
+
+
+def test_likely_mistakes_are_scored_with_a_warning(cli, score):
+    write_predictions("copied.csv", {name: texts[0] for name, texts in REFERENCES.items()})
+    write_predictions("raw.csv", {name: f"<sos> {text} <eos>" for name, text in GOOD.items()})
+    write_predictions("joined.json", {n: " | ".join(ts * 4) for n, ts in REFERENCES.items()})
+    assert "4 of 4 predictions are references" in score("copied.csv").err
+    assert "tokens such as <sos>" in score("raw.csv").err
+    assert "one reference, of" in cli("score", "good.csv", "--refs", "joined.json").err
+    assert score("good.csv").err == ""
+
+
+def test_combine_writes_to_standard_output_and_needs_clip_names(cli, score):
+    combined = cli("combine", "good.csv", "broken.csv", "--weights", "1e308,1e307", "-o", "-")
+    assert combined.out == Path("good.csv").read_text()
+    Path("unnamed.csv").write_text("caption_predicted,caption_1\nrain,rain falls\n")
+    assert "no clip names" in cli("combine", "unnamed.csv", "unnamed.csv").refusal
 
 
 def test_near_names_are_accepted_with_a_note(score):

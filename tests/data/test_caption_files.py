@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import random
 
 import pytest
@@ -48,6 +49,8 @@ def saved(tmp_path):
             "predictions": [{"filename": n, "tokens": t} for n, t in CAPTIONS.items()],
         },
         {"name": "mine", "predictions": CAPTIONS},
+        {"captions": dict.fromkeys(CAPTIONS, "a reference"), "predictions": CAPTIONS},
+        [{"audio": n, "caption": "a reference", "output": t} for n, t in CAPTIONS.items()],
         {"format": 1, "model": "m", "captions": CAPTIONS},
         {"fname": list(CAPTIONS), "candidates": list(CAPTIONS.values())},
         "\n\n".join(map(json.dumps, RECORDS)),
@@ -77,6 +80,8 @@ def test_valid_utf8_is_never_taken_for_another_encoding(saved):
         "file_name,caption_predicted,caption_reference_01,caption_reference_02\na,p,x,y\nb,p,z,z\n",
         "audiocap_id,youtube_id,start_time,caption\n1,a,30,x\n2,b,0,z\n3,a,30,y\n4,b,0,z\n",
         "file_name,references\na,\"['x', 'y']\"\nb,\"['z', 'z']\"\n",
+        "file_name,references\na,['x' 'y']\nb,\"('z', 'z')\"\n",
+        "file_name,caption,caption.1\na,x,y\nb,z,z\n",
         {"a": ["x", "y"], "b": ["z", "z"]},
         {
             "annotations": [
@@ -148,6 +153,18 @@ def test_a_submission_keeps_a_caption_from_being_a_formula(tmp_path):
     with (tmp_path / "out.csv").open(newline="") as file:
         rows = list(csv.reader(file))
     assert rows == [["file_name", "caption_predicted"], ["-a.wav", " =1+1 rain"]]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes and pipes")
+def test_writing_keeps_a_files_mode_and_a_pipe_a_pipe(tmp_path):
+    (tmp_path / "private").touch(0o600)
+    files.write_text(tmp_path / "private", "new")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+    os.mkfifo(tmp_path / "pipe")
+    reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+    files.write_text(tmp_path / "pipe", "through")
+    assert os.read(reader, 100) == b"through"
+    os.close(reader)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path):

@@ -40,9 +40,10 @@ def test_features_do_not_depend_on_the_batch():
 @pytest.mark.parametrize("rate", [8000, 11_025, 44_100, 44_101, 96_000])
 def test_any_sample_rate_keeps_its_pitch(rate):
     def spectrum(audio):
-        return LogMel(TINY)(waveform(audio, 16_000))[5:45].argmax(dim=1)
+        return 10 ** (LogMel(TINY)(waveform(audio, 16_000))[5:45] / 10)
 
-    assert torch.equal(spectrum(chirp(1, 5, rate)), spectrum(chirp(1, 5)))
+    expected = spectrum(chirp(1, 5))
+    assert (spectrum(chirp(1, 5, rate)) - expected).abs().max() < 0.01 * expected.max()
 
 
 def test_the_full_encoder_has_the_published_names_and_shapes():

@@ -26,6 +26,14 @@ def test_holm_on_a_worked_example():
     assert resampling.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
 
+def test_captions_can_be_passed_as_they_come_from_other_calls():
+    (alone,) = aacsel.score(
+        aacsel.combine([GOOD, GOOD, BROKEN]), REFERENCES, metrics="bleu"
+    ).systems
+    first, _ = aacsel.score([GOOD, BROKEN], REFERENCES, metrics="bleu").systems
+    assert (alone.name, first.name, alone.scores) == ("system", "system (1)", first.scores)
+
+
 def test_identical_systems_are_never_significant():
     report = aacsel.score(
         {"a": GOOD, "b": dict(reversed(GOOD.items()))}, REFERENCES, scorer="builtin"

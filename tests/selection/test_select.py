@@ -71,12 +71,27 @@ def test_saving_keeps_the_files_comments_and_never_replaces_an_ensemble(cli, poo
     saved = cli("select", "--strategy", "all", "--save", "both v1.0", "--json").json
     assert Path("ensembles.toml").read_text().startswith(POOL)
     again = cli("select", "--ensemble", "both v1.0", "--json").json
-    assert again == saved | {"strategy": "fixed"}
+    assert again == saved | {"strategy": "fixed", "method_reason": "that was asked for"}
     assert "Choose a new one" in cli("select", "--strategy", "all", "--save", "both v1.0").refusal
 
 
+@pytest.mark.parametrize("name", ["refs.csv", "good.csv", "vague-test.csv", "ensembles.toml"])
+def test_output_never_replaces_a_file_of_the_project(cli, pool, name):
+    assert "would be lost" in cli("select", "--strategy", "all", "-o", name).refusal
+    assert "would be lost" in cli("score", "vague.csv", "--per-clip", name).refusal
+
+
+def test_a_run_that_fails_saves_nothing(cli, pool):
+    text = POOL + "[models.paper]\nscores = { spider_fl = 5 }\n"
+    Path("ensembles.toml").write_text(text)
+    assert (
+        "--output needs" in cli("select", "--strategy", "all", "--save", "x", "-o", "x.csv").refusal
+    )
+    assert Path("ensembles.toml").read_text() == text
+
+
 def test_reported_scores_are_not_ranked_beside_measured_ones_silently(cli, pool):
-    Path("ensembles.toml").write_text(POOL + "[models.paper]\nscores = { spider_fl = 9 }\n")
+    Path("ensembles.toml").write_text(POOL + "[models.paper]\nscores = { spider_fl = 5 }\n")
     outcome = cli("select", "--strategy", "top-k", "--k", 2, "--json")
     assert (outcome.json["members"], outcome.json["scores"]) == (["paper", "good"], None)
     assert "reported scores of 'paper' are ranked beside measured ones" in outcome.err
@@ -88,6 +103,9 @@ def test_reported_scores_are_not_ranked_beside_measured_ones_silently(cli, pool)
         ("[model.x]", "Did you mean 'models'"),
         ("[models.x]\nprediction = 'a.csv'", "Did you mean 'predictions'"),
         ("[models.x]\npredictions = 'absent.csv'", "absent.csv: cannot be read"),
+        ("[models.x]\nscores = { spider = 33.2 }", "Write 0.332"),
+        ("[models.x]\npredictions = '~nobody-here/a.csv'", "cannot be read"),
+        ("[ensembles.e]\nstrategy = 'all'\nmethod = 'token-level'", "cannot share a search"),
         ("[models.x]\nrl = 'maybe'", "rl must be true or false"),
         ("[models.x]\nscores = { spider = 'high' }", "must be a number"),
         ("[ensembles.e]\nmembers = ['god']", "Did you mean 'good'"),
@@ -119,6 +137,14 @@ def test_weights_share_a_search_only_with_one_vocabulary(cli, words, method):
     captioned = cli("caption", "e", *REFERENCES, "--json")
     assert read_predictions("out.json").captions == captioned.json["captions"]
     assert ("different vocabularies" in captioned.err) == (method == "consensus")
+
+    saved = cli(
+        "select", "--strategy", "all", "--method", "consensus", "--save", "x", "-o", "x.json"
+    )
+    assert "consensus, as that was asked for" in saved.out
+    captioned = cli("caption", "x", *REFERENCES, "--json")
+    assert read_predictions("x.json").captions == captioned.json["captions"]
+    assert "consensus" in captioned.err
 
 
 def test_the_consensus_of_twenty_real_systems_beats_the_best(cli):

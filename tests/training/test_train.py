@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from aacsel.data.captions import read_predictions
+from aacsel.data.captions import read_predictions, write_predictions
 from aacsel.models.checkpoint import load_model
 from samples import random_model
 
@@ -58,20 +58,30 @@ def test_going_on_from_an_rl_model_stays_rl_and_weights_are_not_replaced_unasked
 
 def test_a_project_trains_what_lacks_weights_and_keeps_others_predictions(cli):
     recipes(a=BASE, b=BASE)
-    Path("theirs.json").write_text('{"v-0000.wav": "kept"}')
+    theirs = {f"v-000{i}.wav": "kept" for i in range(3)}
+    write_predictions("theirs.json", theirs, model="b")
     Path("ensembles.toml").write_text(
         '[data]\nvalidation = { reader = "soundscapes", split = "v", clips = 3 }\n'
-        '[models.a]\nrecipe = "a.toml"\npredictions = "a.json"\n'
+        '[models.a]\nrecipe = "a.toml"\npredictions = "a.csv"\n'
         '[models.b]\nrecipe = "b.toml"\npredictions = "theirs.json"\n'
         "[models.c]\nscores = { spider = 0.3 }\n"
     )
     assert cli("train", "a").code == 0
-    assert list(read_predictions("a.json").captions) == [f"v-000{i}.wav" for i in range(3)]
+    assert list(read_predictions("a.csv").captions) == [f"v-000{i}.wav" for i in range(3)]
     rest = cli("train", "--json")
     assert [model["name"] for model in rest.json["models"]] == ["b"]
     assert "theirs.json is left as it is" in rest.err
-    assert read_predictions("theirs.json").captions == {"v-0000.wav": "kept"}
+    assert read_predictions("theirs.json").captions == theirs
     assert cli("train", "--json").json["models"] == []
+    assert "theirs.json is older than" in cli("select", "--strategy", "all").err
+
+    written = Path("a.csv").read_text()
+    Path("a.csv").unlink()
+    assert cli("train", "--json").json["models"] == []
+    assert Path("a.csv").read_text() == written
+    recipes(a=f"seed = 1\n{BASE}")
+    assert cli("train", "a", "--force").code == 0
+    assert Path("a.csv").read_text() != written
 
 
 def test_a_pretrained_bart_and_encoder_are_what_training_starts_from(cli):
@@ -93,6 +103,7 @@ def test_a_pretrained_bart_and_encoder_are_what_training_starts_from(cli):
     ("text", "message"),
     [
         (f'{BASE}[finetune]\ndata = "absent.csv"', "absent.csv: cannot be read"),
+        (f'init = "absent"\n{BASE}', "holds no trained model"),
         (f"[pretrain]\n{DATA.replace('1e-3', '1e30')}", "not finite"),
     ],
 )

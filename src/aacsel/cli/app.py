@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import io
 import logging
@@ -73,7 +72,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and captions make many objects and few cycles, so looking for those can wait.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)  # Nor does a process that is ending need a last look.
     log, notes = logging.getLogger("aacsel"), _Notes()
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)

@@ -19,6 +19,7 @@ def caption(
     audio: Annotated[list[Path], typer.Argument(help="Audio files or folders.")],
     output: flags.Output = None,
     weights: flags.Weights = None,
+    method: flags.Method = None,
     average: flags.Average = None,
     beam_size: Annotated[int | None, typer.Option(help="Default: 3.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="Default: 30.")] = None,
@@ -33,12 +34,14 @@ def caption(
 ) -> None:
     """Caption audio with a model or an ensemble."""
     import aacsel
+    from aacsel.workflows.outputs import check_output
 
-    flags.check_output(output, [*audio, config])
+    check_output(output, audio, config, captioning=True)
     captions = aacsel.caption(
         model,
         audio,
         weights=flags.parse_weights(weights),
+        method=method,
         average=average,
         beam_size=beam_size,
         max_tokens=max_tokens,

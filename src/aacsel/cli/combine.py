@@ -18,7 +18,8 @@ def combine(
 ) -> None:
     """Take the consensus of caption files. It needs no references."""
     import aacsel
+    from aacsel.workflows.outputs import check_output
 
-    flags.check_output(output, files)
+    check_output(output, files, None, captioning=True)
     captions = aacsel.combine(files, weights=flags.parse_weights(weights), overlap=overlap)
     deliver_captions(captions, output, as_json)

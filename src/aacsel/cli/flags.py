@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
-
-from aacsel.api import AacselError
 
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE", help="An ensembles.toml other than this folder's.")
@@ -35,6 +32,10 @@ Average = Annotated[
         metavar="RULE", help="At token level: the mean of probabilities or log-probabilities."
     ),
 ]
+Method = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="token-level or consensus. Default: the first, if possible."),
+]
 Weights = Annotated[str | None, typer.Option(metavar="W1,W2", help="A weight for each member.")]
 
 
@@ -45,13 +46,3 @@ def parse_weights(text: str | None) -> tuple[float, ...] | None:
         tuple[float, ...] | None, text, "--weights"
     )
     return weights
-
-
-def check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    """Refuse, before the work, an output that is a folder or would replace an input."""
-    if output is None:
-        return
-    if output.is_dir():
-        raise AacselError(f"{output}: is a folder. Name a file to write.")
-    if any(path and path.resolve() == output.resolve() for path in inputs):
-        raise AacselError(f"{output}: is also an input, and would be lost. Name another file.")

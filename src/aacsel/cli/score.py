@@ -48,11 +48,12 @@ def score(
     from aacsel import settings
     from aacsel.data.files import write_text
     from aacsel.report import scores as views
+    from aacsel.workflows.outputs import check_output
 
     settings.convert(Literal["markdown", "latex", "csv"] | None, table, "--table")
     if table and as_json:
         raise aacsel.AacselError("--table and --json both print the result. Give one.")
-    flags.check_output(per_clip, [*files, refs, corpus, config])
+    check_output(per_clip, [*files, refs, corpus], config)
     report = aacsel.score(
         files,
         refs,
@@ -66,12 +67,13 @@ def score(
         config=config,
     )
     if per_clip:
-        write_text(per_clip, views.per_clip_text(report))
+        write_text(per_clip, views.format_scores(report, "per-clip"))
+        if str(per_clip) == "-":
+            return
     if as_json:
         print_json(report.to_json())
     elif table:
-        forms = {"markdown": views.markdown_text, "latex": views.latex_text, "csv": views.csv_text}
-        print(forms[table.strip().lower()](report), end="")
+        print(views.format_scores(report, table), end="")
     else:
         usual = _FLAGGED_SHOWN_FOR_ONE if len(files) == 1 else _FLAGGED_SHOWN_FOR_SEVERAL
         show(views.terminal_view(report, usual if flagged is None else flagged))

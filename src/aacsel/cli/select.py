@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +10,6 @@ import typer
 
 from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
-
-log = logging.getLogger(__name__)
 
 
 def select(
@@ -35,6 +32,7 @@ def select(
         list[str] | None, typer.Option(metavar="NAME", help="Models that were trained with RL.")
     ] = None,
     scorer: flags.Scorer = "builtin",
+    method: flags.Method = None,
     average: flags.Average = None,
     overlap: flags.Overlap = False,
     save: Annotated[
@@ -53,19 +51,15 @@ def _select(given: dict[str, Any], options: dict[str, str]) -> None:
     import aacsel
     from aacsel.report.selections import selection_view
     from aacsel.scoring.catalog import known_name
+    from aacsel.workflows.outputs import check_output
 
-    files, output, as_json = given.pop("files") or [], given.pop("output"), given.pop("as_json")
-    flags.check_output(output, [*files, given["refs"], given["config"]])
+    files, as_json = given.pop("files") or [], given.pop("as_json")
+    check_output(given["output"], [*files, given["refs"]], given["config"])
     for key in ("by", "rl"):
         given[key] = [name.strip() for names in given[key] or () for name in names.split(",")]
     selection = aacsel.select(files, options=options, **given)
-    if output:
-        if selection.captions is None:
-            raise aacsel.AacselError("--output needs weights or caption files for every member.")
-        aacsel.write_predictions(output, selection.captions, members=selection.members)
-        log.info("Wrote the ensemble's %s captions to %s.", selection.captions_split, output)
-    if given["save"]:
-        log.info("Saved the ensemble as %s.", given["save"])
+    if str(given["output"]) == "-":
+        return
     if as_json:
         print_json(selection.to_json())
     else:

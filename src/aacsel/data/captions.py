@@ -15,7 +15,7 @@ from typing import Any
 
 from aacsel.api import AacselError, Clip
 from aacsel.data.csv_records import read_csv_records
-from aacsel.data.files import STANDARD_INPUT, read_text, write_text
+from aacsel.data.files import STANDARD_STREAM, read_text, write_text
 from aacsel.data.json_records import PREDICTIONS_FORMAT, read_json_records, records_of
 from aacsel.data.records import Record
 
@@ -48,7 +48,7 @@ def _read_records(source: CaptionSource) -> tuple[str, list[Record], dict[str, A
         label = "the given captions"
         records, about = records_of({"captions": source}, label)
     else:
-        label = "standard input" if Path(source) == STANDARD_INPUT else str(source)
+        label = "standard input" if Path(source) == STANDARD_STREAM else str(source)
         text = read_text(Path(source))
         if _JSON_START.match(text):
             records, about = read_json_records(text, label)
@@ -144,9 +144,11 @@ def _gather(
 ) -> dict[str, tuple[str, ...]]:
     """Rows of one reference add up, as in AudioCaps. A row of several must be the clip's only."""
     gathered: dict[str, tuple[str, ...]] = {}
+    repeats = 0
     for name, record, given in rows:
         texts = tuple(text.strip() for text in given if text.strip())
         if len(given) == 1:
+            repeats += bool(texts and texts[0] in gathered.get(name, ()))
             gathered[name] = gathered.get(name, ()) + texts
         elif gathered.setdefault(name, texts) != texts:
             raise AacselError(
@@ -154,6 +156,10 @@ def _gather(
             )
         if len(gathered[name]) > MAX_REFERENCES:
             raise AacselError(f"{label}: {name!r} has over {MAX_REFERENCES} references, the limit.")
+    if repeats:
+        log.info(
+            "%s: %d rows repeat a reference. Each counts, as annotators may agree.", label, repeats
+        )
     return gathered
 
 

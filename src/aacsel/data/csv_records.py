@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import csv
 import io
 import re
@@ -22,6 +23,8 @@ from aacsel.data.records import (
 
 MAX_TITLE_LINES = 50
 _SEPARATORS = ",\t;|"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_PACKED = re.compile(rf"\s*[\[(](?:(?:{_QUOTED})[\s,]*)+[\])]\s*")
 _RULE = re.compile(r"[-=_:+*\s]*")
 
 
@@ -123,12 +126,8 @@ def _record(place: str, cells: list[str], fields: Fields) -> Record:
 
 
 def _unpack(cell: str) -> list[str]:
-    """pandas and the csv module write a list of captions into one cell as `['a', 'b']`."""
-    if cell.lstrip()[:2] in ("['", '["'):
-        try:
-            items = ast.literal_eval(cell.strip())
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            return [cell]
-        if isinstance(items, list) and all(isinstance(item, str) for item in items):
-            return items
+    """Python and NumPy write several captions into one cell as `['a', 'b']` or `['a' 'b']`."""
+    if _PACKED.fullmatch(cell):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
     return [cell]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import shutil
 import sys
 import uuid
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ import charset_normalizer
 from aacsel.api import AacselError
 
 MAX_TEXT_BYTES = 512 * 2**20
-STANDARD_INPUT = Path("-")
+STANDARD_STREAM = Path("-")
 # The first that fits wins. The library's own ranking takes some valid UTF-8 for other encodings.
 _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
@@ -22,7 +24,7 @@ _ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """The text of a file in UTF-8, UTF-16, UTF-32 or Windows-1252; `-` is standard input."""
     try:
-        if path == STANDARD_INPUT:
+        if path == STANDARD_STREAM:
             data = sys.stdin.buffer.read(limit + 1)
         else:
             with path.open("rb") as file:
@@ -41,6 +43,9 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` on success, so no reader sees half a file."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        yield path  # A pipe or a device is written to, never replaced.
+        return
     target = path.resolve()
     scratch = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -49,6 +54,8 @@ def replacing(path: Path) -> Iterator[Path]:
             yield scratch
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
+            if target.is_file():
+                shutil.copymode(target, scratch)
             scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
@@ -57,5 +64,20 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8; `-` is standard output."""
+    if path == STANDARD_STREAM:
+        sys.stdout.write(text)
+        return
     with replacing(path) as scratch:
         scratch.write_bytes(text.encode())
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    try:
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                digest.update(block)
+    except OSError as error:
+        raise AacselError(f"{path}: cannot be read ({error.strerror}).") from error
+    return digest.hexdigest()

@@ -12,7 +12,9 @@ from aacsel.data.records import Record, classify, no_captions_error, split_tags
 from aacsel.data.toml_files import check_format
 
 PREDICTIONS_FORMAT = 1
-_CONTAINERS = ("captions", "annotations", "predictions", "references", "results", "audios", "data")
+_OF_PREDICTIONS = ("predictions", "results")
+_OF_REFERENCES = ("references", "captions", "annotations")
+_CONTAINERS = (*_OF_PREDICTIONS, "captions", "annotations", "references", "audios", "data")
 
 
 def read_json_records(text: str, source: str) -> tuple[list[Record], dict[str, Any]]:
@@ -82,9 +84,10 @@ def _is_text_list(value: Any) -> bool:
 
 def _contained(table: dict[str, Any], key: str, source: str) -> tuple[list[Record], dict[str, Any]]:
     records, _ = records_of(table[key], source)
-    if key != "references" and isinstance(table.get("references"), list | Mapping):
+    beside = [n for n in _OF_REFERENCES if n != key and isinstance(table.get(n), list | Mapping)]
+    if beside:
         references: dict[str | None, tuple[str, ...]] = {}
-        for record in records_of(table["references"], source)[0]:
+        for record in records_of(table[beside[0]], source)[0]:
             found = record.references or record.plain or ()
             references[record.name] = references.get(record.name, ()) + found
         records = [replace(record, references=references.get(record.name)) for record in records]

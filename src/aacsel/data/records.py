@@ -21,12 +21,12 @@ _NAME_FIELDS = (
 )
 _PREDICTION = re.compile(
     r"(caption)?(predicted|predictions?|preds?|candidates?|cands?|hyp|hypothes[ie]s|generated)"
-    r"(captions?|text)?"
+    r"(captions?|caps?|text)?|(model)?(output|response)"
 )
 _REFERENCE = re.compile(
     r"(caption|cap)\d+|(caption|mult)?(references?|refs?|groundtruths?|gts?|targets?)(captions?)?\d*"
 )
-_PLAIN_FIELDS = ("caption", "captions", "text", "sentence", "output", "tokens")
+_PLAIN_FIELDS = ("caption", "captions", "text", "sentence", "tokens")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ class Fields:
 @lru_cache(maxsize=256)
 def classify(headings: tuple[str, ...]) -> Fields:
     """Recognise headings whatever their letter case, spacing or punctuation."""
-    keys = [re.sub(r"[\W_]+", "", heading.casefold()) for heading in headings]
+    # pandas renames repeated headings to caption.1, caption.2...
+    keys = [re.sub(r"\.\d+$|[\W_]", "", heading.casefold()) for heading in headings]
 
     def positions(wanted: Iterable[str]) -> tuple[int, ...]:
         best = next((key for key in wanted if key in keys), None)

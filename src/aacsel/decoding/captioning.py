@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -14,6 +15,8 @@ from aacsel.decoding.beam import beam_search
 from aacsel.decoding.ensemble import TokenEnsemble
 from aacsel.decoding.options import DecodingOptions
 from aacsel.models.loading import Model, threads_for
+
+log = logging.getLogger(__name__)
 
 # Audio held at once for sorting by length, and padded audio in one batch.
 _WINDOW_SECONDS = 2400
@@ -64,6 +67,16 @@ def caption_clips(
             advance(len(batch))
         advance(len(clips) - len(captions))
     return {clip.name: captions[clip.name] for clip in clips if clip.name in captions}
+
+
+def caption_split(
+    model: Model, clips: Sequence[Clip], options: DecodingOptions, description: str
+) -> dict[str, str]:
+    """A caption for every clip, empty for a skipped one, so that all models have the same clips."""
+    captions = caption_clips(model, clips, options, description)
+    if skipped := len(clips) - len(captions):
+        log.warning("The %d skipped clips get an empty caption, which scores 0.", skipped)
+    return {clip.name: captions.get(clip.name, "") for clip in clips}
 
 
 def batches_by_length(loaded: Iterable[Loaded], size: int) -> Iterator[list[Loaded]]:

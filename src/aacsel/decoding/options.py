@@ -7,6 +7,7 @@ from typing import Literal
 
 from aacsel import settings
 
+Method = Literal["token-level", "consensus"]
 Average = Literal["probabilities", "log-probabilities"]
 
 

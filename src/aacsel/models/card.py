@@ -10,7 +10,8 @@ from aacsel.api import AacselError
 from aacsel.data.files import read_text, write_text
 from aacsel.data.toml_files import check_format
 
-CARD_FILE = "model.json"
+CARD_FILE, WEIGHTS_FILE, TOKENIZER_FILE = "model.json", "model.safetensors", "tokenizer.json"
+MODEL_FILES = (CARD_FILE, WEIGHTS_FILE, TOKENIZER_FILE)
 MODEL_FORMAT = 1
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 
@@ -14,15 +14,13 @@ from torch import nn
 
 from aacsel import __version__, settings
 from aacsel.api import AacselError
-from aacsel.data.files import read_text, replacing
-from aacsel.models.card import CARD_FILE, read_card, write_card
+from aacsel.data.files import read_text, replacing, sha256
+from aacsel.models.card import CARD_FILE, TOKENIZER_FILE, WEIGHTS_FILE, read_card, write_card
 from aacsel.models.cnn14_bart import Cnn14Bart
 from aacsel.models.sizes import BartSize, EncoderSize
 from aacsel.models.vocabulary import BpeVocabulary
 
 BACKEND = "cnn14-bart"
-WEIGHTS_FILE = "model.safetensors"
-TOKENIZER_FILE = "tokenizer.json"
 
 
 def _tensors(model: nn.Module) -> dict[str, torch.Tensor]:
@@ -52,23 +50,13 @@ def load_weights(model: nn.Module, path: Path) -> None:
         raise AacselError(f"{path}: the weights do not fit {CARD_FILE} ({cause}).") from error
 
 
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    try:
-        with path.open("rb") as file:
-            while block := file.read(2**20):
-                digest.update(block)
-    except OSError as error:
-        raise AacselError(f"{path}: cannot be read ({error.strerror}).") from error
-    return digest.hexdigest()
-
-
 def save_model(model: Cnn14Bart, folder: Path, **details: object) -> None:
     """Write the folder's three files, leaving any others in it alone. `details` go in the card."""
     with replacing(folder / WEIGHTS_FILE) as weights, replacing(folder / TOKENIZER_FILE) as words:
         save_weights(model, weights)
         words.write_bytes(model.vocabulary.tokenizer.to_str().encode())
-        digest = _digest(weights)
+        shutil.copymode(words, weights)  # safetensors would make it private to its owner.
+        digest = sha256(weights)
     write_card(
         folder,
         BACKEND,
@@ -90,7 +78,7 @@ def load_model(path: Path, device: str = "cpu", options: None = None) -> Cnn14Ba
         raise AacselError(f"{path / TOKENIZER_FILE}: not a usable tokenizer: {error}") from error
     for file, found, key in (
         (TOKENIZER_FILE, vocabulary.fingerprint, "vocabulary"),
-        (WEIGHTS_FILE, _digest(path / WEIGHTS_FILE), "weights_sha256"),
+        (WEIGHTS_FILE, sha256(path / WEIGHTS_FILE), "weights_sha256"),
     ):
         if found != card.get(key):
             raise AacselError(

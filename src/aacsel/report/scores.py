@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
 
+from aacsel import settings
 from aacsel.report.tables import ESTIMATE_MARK, Block, Table, number, spreadsheet_text
 from aacsel.scoring.catalog import label
 from aacsel.scoring.comparison import ScoreReport, SystemResult
@@ -48,7 +50,9 @@ def _comparison(report: ScoreReport) -> Table:
     for system in report.ranked():
         row = [system.name, _range(system.intervals.get(metric), estimated)]
         if gap := system.versus_baseline.get(metric):
-            p_value = number(gap.p_value, estimated) if gap.p_value >= 0.001 else "<0.001"
+            p_value = ESTIMATE_MARK * estimated + (
+                f"{gap.p_value:.3f}" if gap.p_value >= 0.001 else "<0.001"
+            )
             row += [number(gap.difference, estimated, "+"), _range(gap.interval, estimated, "+")]
             row.append(p_value + ("*" if gap.significant else " "))
         elif report.baseline:
@@ -107,18 +111,16 @@ def _notes(report: ScoreReport) -> list[str]:
     return notes
 
 
-def markdown_text(report: ScoreReport) -> str:
+def _markdown(report: ScoreReport) -> str:
     notes = " ".join([*_notes(report), f"Signature: `{report.signature}`"])
     return f"{_paper_table(report).markdown()}\n{notes}\n"
 
 
-def latex_text(report: ScoreReport) -> str:
-    notes = [note.replace(ESTIMATE_MARK, r"\approx") for note in _notes(report)]
-    comments = "".join(f"% {note}\n" for note in [*notes, f"Signature: {report.signature}"])
-    return comments + _paper_table(report).latex()
+def _latex(report: ScoreReport) -> str:
+    return f"% Signature: {report.signature}\n{_paper_table(report).latex(_notes(report))}"
 
 
-def csv_text(report: ScoreReport) -> str:
+def _csv(report: ScoreReport) -> str:
     """A row per system. Each score has its interval's ends and its corrected p beside it."""
     metrics = list(report.systems[0].scores)
     columns = [metric + part for metric in metrics for part in ("", "_low", "_high", "_p")]
@@ -133,7 +135,7 @@ def csv_text(report: ScoreReport) -> str:
     return spreadsheet_text(rows)
 
 
-def per_clip_text(report: ScoreReport) -> str:
+def _per_clip(report: ScoreReport) -> str:
     metrics, estimated = list(report.systems[0].scores), " ".join(report.estimated)
     rows: list[list[object]] = [["system", "file_name", "caption", *metrics, "estimated", "reason"]]
     for system in report.systems:
@@ -142,3 +144,10 @@ def per_clip_text(report: ScoreReport) -> str:
         for (clip, caption), scores in zip(system.captions.items(), values, strict=True):
             rows.append([system.name, clip, caption, *scores, estimated, reasons.get(clip)])
     return spreadsheet_text(rows)
+
+
+def format_scores(report: ScoreReport, form: str) -> str:
+    """A report as a `markdown`, `latex` or `csv` table, or as the `per-clip` CSV."""
+    forms = {"markdown": _markdown, "latex": _latex, "csv": _csv, "per-clip": _per_clip}
+    known = Literal["markdown", "latex", "csv", "per-clip"]
+    return forms[settings.convert(known, form, "the table's form")](report)

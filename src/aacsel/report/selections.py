@@ -38,9 +38,10 @@ def selection_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
         estimated = () if model.name in selection.reported else selection.estimated
         cells = score_cells(model.scores, metrics, estimated)
         rows.append([model.name, "RL" * model.rl, *cells, number(weights.get(model.name))])
-    origin = "Reported" if len(selection.reported) == len(models) else "Validation"
+    measured = any(model.scores and model.name not in selection.reported for model in models)
+    heading = f" {'Validation' if measured else 'Reported'} scores:" if metrics else ""
     blocks: list[Block] = [
-        f"{selection.strategy} keeps {len(weights)} of {len(models)} models. {origin} scores:",
+        f"{selection.strategy} keeps {len(weights)} of {len(models)} models.{heading}",
         Table(["Model", "", *map(label, metrics), "Weight"], rows),
     ]
     if selection.excluded:
@@ -64,6 +65,10 @@ def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
                 "The members were chosen on these same clips, which flatters the score. "
                 "Test data in ensembles.toml gives a held-out one."
             )
+    elif selection.method:
+        blocks.append(
+            f"The ensemble is combined {_method(selection)}. It has no references to be scored on."
+        )
     else:
         blocks.append(
             "The ensemble has no score: that is measured, never derived, and needs references "
@@ -71,7 +76,8 @@ def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
         )
     if selection.estimated:
         blocks.append(ESTIMATE_NOTE)
-    return blocks + ([f"Signature: {selection.signature}"] if selection.signature else [])
+    signatures = {"Signature": selection.signature, "Test signature": selection.test_signature}
+    return blocks + [f"{name}: {signature}" for name, signature in signatures.items() if signature]
 
 
 def experiment_view(

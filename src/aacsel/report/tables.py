@@ -82,15 +82,17 @@ class Table:
         rule = [":--" if i in self.text_columns else "--:" for i in range(len(header))]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
-    def latex(self) -> str:
+    def latex(self, notes: Sequence[str] = ()) -> str:
         escapes = str.maketrans(_LATEX)
         header, *rows = (
             " & ".join(cell.translate(escapes) for cell in row) + " \\\\\n" for row in self._cells()
         )
         columns = "".join("l" if i in self.text_columns else "r" for i in range(len(self.headers)))
+        span = f"\\multicolumn{{{len(columns)}}}{{l}}"
+        foot = "".join(f"{span}{{\\footnotesize {n.translate(escapes)}}} \\\\\n" for n in notes)
         return (
             f"\\begin{{tabular}}{{{columns}}}\n\\hline\n{header}\\hline\n"
-            f"{''.join(rows)}\\hline\n\\end{{tabular}}\n"
+            f"{''.join(rows)}\\hline\n{foot}\\end{{tabular}}\n"
         )
 
 

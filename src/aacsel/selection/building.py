@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +10,16 @@ from pathlib import Path
 from aacsel import settings
 from aacsel.api import AacselError, Clip
 from aacsel.data.captions import Predictions, References
+from aacsel.data.files import sha256
 from aacsel.models.card import is_trained, read_card
+from aacsel.models.loading import Weights
 from aacsel.scoring import catalog
 from aacsel.selection.members import Member, Split
-from aacsel.selection.project import TEST, VALIDATION, Project
+from aacsel.selection.project import TEST, VALIDATION, ModelEntry, Project
+
+log = logging.getLogger(__name__)
+
+_HIGHEST = {"cider_d": 10, "spider": 5.5, "spider_fl": 5.5}
 
 
 def split_of(name: str, references: References) -> Split:
@@ -37,13 +44,8 @@ def project_members(project: Project, device: str) -> list[Member]:
     members = []
     for name, entry in project.models.items():
         weights = project.weights(name)
-        # A model that has a recipe gets its prediction files when it is trained.
-        files = {
-            split: path
-            for split, path in entry.prediction_files.items()
-            if path.exists() or not (weights or entry.recipe_file)
-        }
-        reported = {catalog.known_name(key) or key: value for key, value in entry.scores.items()}
+        files = _prediction_files(entry, weights)
+        reported = _reported(entry.scores, f"{project.path}: [models.{name}]")
         member = Member(name, False, files, weights, reported, device)
         if entry.rl is not None:
             member.rl = entry.rl
@@ -53,6 +55,30 @@ def project_members(project: Project, device: str) -> list[Member]:
             member.rl = says_rl(member.predictions(next(iter(files))))
         members.append(member)
     return members
+
+
+def _prediction_files(entry: ModelEntry, weights: Weights | None) -> dict[str, Path]:
+    card = read_card(weights.path) if weights and is_trained(weights.path) else {}
+    outdated = card.get("outdated_predictions")
+    files = {}
+    for split, path in entry.prediction_files.items():
+        if path.exists() or not (weights or entry.recipe_file):
+            files[split] = path
+        elif weights:
+            log.warning("%s: no such file, so those captions are decoded from the weights.", path)
+        if outdated and path.is_file() and sha256(path) in outdated:
+            log.warning(
+                "%s is older than its model's weights. Remove it to decode them anew.", path
+            )
+    return files
+
+
+def _reported(scores: Mapping[str, float], where: str) -> dict[str, float]:
+    reported = {catalog.known_name(key) or key: value for key, value in scores.items()}
+    for name, value in reported.items():
+        if name in catalog.STANDARD_SCORES and not 0 <= value <= _HIGHEST.get(name, 1):
+            raise AacselError(f"{where}: {name} cannot be {value}. Write 0.332, not 33.2.")
+    return reported
 
 
 def project_splits(project: Project, members: Sequence[Member]) -> Mapping[str, Split]:

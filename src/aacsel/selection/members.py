@@ -11,7 +11,7 @@ from aacsel.api import AacselError, Clip
 from aacsel.data.captions import Predictions, read_predictions
 from aacsel.data.matching import align, examples
 from aacsel.decoding.consensus import consensus
-from aacsel.decoding.options import DecodingOptions
+from aacsel.decoding.options import DecodingOptions, Method
 from aacsel.models.loading import Model, Weights
 
 TOKEN_LEVEL, CONSENSUS = "token-level", "consensus"
@@ -76,15 +76,27 @@ class Member:
 
 
 def _decode(model: Model, split: Split, options: DecodingOptions, name: str) -> dict[str, str]:
-    from aacsel.decoding.captioning import caption_clips
+    from aacsel.decoding.captioning import caption_split
 
-    captions = caption_clips(model, split.clips, options, f"{name} ({split.name})")
-    # A clip that was skipped scores as an empty caption, so that all models have the same clips.
-    return {clip.name: captions.get(clip.name, "") for clip in split.clips}
+    return caption_split(model, split.clips, options, f"{name} ({split.name})")
 
 
-def token_level_obstacle(members: Sequence[Member], splits: Sequence[Split]) -> str | None:
-    """Why the members cannot share a beam search on these splits, if they cannot."""
+def choose_method(
+    members: Sequence[Member],
+    splits: Sequence[Split],
+    wanted: Method | None,
+    barred: str | None = None,
+) -> tuple[str, str | None]:
+    """How the members are combined on these splits and, for consensus, why not at token level."""
+    if wanted == CONSENSUS:
+        return CONSENSUS, "that was asked for"
+    obstacle = _token_level_obstacle(members, splits) or barred
+    if obstacle and wanted:
+        raise AacselError(f"The members cannot share a search: {obstacle}. Use --method consensus.")
+    return (CONSENSUS if obstacle else TOKEN_LEVEL), obstacle
+
+
+def _token_level_obstacle(members: Sequence[Member], splits: Sequence[Split]) -> str | None:
     if untrained := [member.name for member in members if member.weights is None]:
         if len(untrained) == len(members):
             return "the members have no weights"

@@ -10,17 +10,15 @@ from dataclasses import dataclass, field, replace
 from aacsel import settings
 from aacsel.api import AacselError, Candidate
 from aacsel.data.matching import examples
-from aacsel.decoding.options import DecodingOptions
+from aacsel.decoding.options import Average, DecodingOptions, Method
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import rank_key
 from aacsel.scoring.scorer import Scorer
 from aacsel.selection.members import (
-    CONSENSUS,
-    TOKEN_LEVEL,
     Member,
     Split,
+    choose_method,
     combined_captions,
-    token_level_obstacle,
 )
 
 log = logging.getLogger(__name__)
@@ -35,6 +33,8 @@ def normalised(
         raise AacselError(f"{where}: has no members.")
     if len(weights) != len(members) or not all(0 < weight < math.inf for weight in weights):
         raise AacselError(f"{where}: needs one weight above 0 for each of {len(members)} members.")
+    largest = max(weights)
+    weights = [weight / largest for weight in weights]
     shares = dict.fromkeys(members, 0.0)
     for name, weight in zip(members, weights, strict=True):
         if name not in known:
@@ -91,15 +91,14 @@ class ModelPool:
     decoding: DecodingOptions
     token_level_barred: str | None = None
     """A reason, known beforehand, why no ensemble can be decoded at token level."""
+    wanted_method: Method | None = None
     extra_metrics: tuple[str, ...] = ()
     _candidates: list[Candidate] | None = None
 
-    def with_average(self, average: str | None) -> ModelPool:
-        """The same pool and caches, under another averaging rule."""
-        if average is None:
-            return self
-        given = settings.converted(DecodingOptions, {"average": average}, "the ensemble")
-        return replace(self, decoding=replace(self.decoding, **given))
+    def combining(self, method: Method | None, average: Average | None) -> ModelPool:
+        """The same pool and caches, with its ensembles combined in this way."""
+        decoding = replace(self.decoding, average=average or self.decoding.average)
+        return replace(self, decoding=decoding, wanted_method=method)
 
     def can_measure(self, name: str) -> bool:
         return self.judge is not None and self.members[name].can_caption(self.judge.split)
@@ -165,8 +164,7 @@ class ModelPool:
         """How these members are combined and, for consensus, why not at token level."""
         splits = [self.judge.split] if self.judge else []
         members = [self.members[name] for name in names]
-        obstacle = token_level_obstacle(members, splits) or self.token_level_barred
-        return (CONSENSUS if obstacle else TOKEN_LEVEL), obstacle
+        return choose_method(members, splits, self.wanted_method, self.token_level_barred)
 
     def evaluate(
         self, members: Sequence[str], weights: Sequence[float] | None = None

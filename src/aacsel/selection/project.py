@@ -12,7 +12,7 @@ from aacsel.api import AacselError
 from aacsel.data.files import read_text, write_text
 from aacsel.data.sources import DataSource
 from aacsel.data.toml_files import read_toml
-from aacsel.decoding.options import Average, DecodingOptions
+from aacsel.decoding.options import Average, DecodingOptions, Method
 from aacsel.models.card import is_trained
 from aacsel.models.loading import Weights
 
@@ -78,6 +78,8 @@ class EnsembleEntry:
     members: tuple[str, ...] = ()
     weights: tuple[float, ...] | None = None
     strategy: str | None = None
+    method: Method | None = None
+    """None takes the token level wherever that is possible."""
     average: Average | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
@@ -154,17 +156,14 @@ def _ensemble(table: object, where: str, models: Sequence[str]) -> EnsembleEntry
     return entry
 
 
-def save_ensemble(
-    project: Project, name: str, members: Sequence[str], weights: Sequence[float], average: str
-) -> None:
-    """Add a fixed ensemble to the project's file, keeping its comments and layout."""
+def save_ensemble(project: Project, name: str, entry: Mapping[str, object]) -> None:
+    """Add an ensemble to the project's file, keeping its comments and layout."""
     import tomlkit
 
-    entry = {"members": list(members), "weights": list(weights), "average": average}
     document = tomlkit.parse(read_text(project.path))
     key = next((key for key in document if key.strip().lower() == "ensembles"), "ensembles")
     if key not in document:
         document[key] = tomlkit.table(is_super_table=True)
     ensembles: Any = document[key]
-    ensembles[name] = entry
+    ensembles[name] = {key: value for key, value in entry.items() if value is not None}
     write_text(project.path, tomlkit.dumps(document))

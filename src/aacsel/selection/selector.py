@@ -43,17 +43,20 @@ class Selection:
     captions_split: str | None = None
     estimated: Sequence[str] = ()
     signature: str | None = None
+    test_signature: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        held_out = (
-            {"method": "test", "scores": dict(self.test_scores)} if self.test_scores else None
-        )
+        held_out = {
+            "method": "test",
+            "scores": dict(self.test_scores or {}),
+            "signature": self.test_signature,
+        }
         candidates = [
             {
                 "name": model.name,
                 "rl": model.rl,
                 "scores": dict(model.scores),
-                "measured": model.name not in self.reported,
+                "measured": bool(model.scores) and model.name not in self.reported,
             }
             for model in self.candidates
         ]
@@ -64,9 +67,11 @@ class Selection:
             "weights": list(self.weights),
             "excluded": [{"name": name, "reason": why} for name, why in self.excluded.items()],
             "method": self.method,
+            "method_reason": self.method_reason,
             "average": self.average,
             "scores": self.scores and dict(self.scores),
-            "held_out": held_out,
+            "held_out": held_out if self.test_scores else None,
+            "captions_split": self.captions_split,
             "estimated": list(self.estimated),
             "signature": self.signature,
             "candidates": candidates,
@@ -98,7 +103,7 @@ class Selector:
         self, entry: EnsembleEntry, where: str, by: Sequence[str] = ()
     ) -> tuple[ModelPool, dict[str, float], dict[str, str]]:
         """The pool as the entry sets it up, weights by member, and why the rest are left out."""
-        pool = self.pool.with_average(entry.average)
+        pool = self.pool.combining(entry.method, entry.average)
         for metric in by:
             pool.include(pool.metric_name(metric))
         if entry.strategy is None:
@@ -129,14 +134,13 @@ class Selector:
             captions = judge.ensemble_captions(weights, method, pool.decoding)
             found |= {"captions": captions, "captions_split": judge.split.name}
             if judge.split.references:
-                key = "test_scores" if judge is self.test else "scores"
-                found[key] = judge.scores(captions, pool.extra_metrics)
-        scored = [pool.judge] if pool.measured else [j for j in judges if j.split.references]
-        if scored and scored[0]:
-            scorer = scored[0].scorer(pool.extra_metrics)
-            found |= {"estimated": scorer.estimated, "signature": scorer.signature}
+                prefix, scorer = "test_" * (judge is self.test), judge.scorer(pool.extra_metrics)
+                found[f"{prefix}scores"] = judge.scores(captions, pool.extra_metrics)
+                found |= {f"{prefix}signature": scorer.signature, "estimated": scorer.estimated}
+        if pool.measured:
+            found |= {"estimated": pool.scorer.estimated, "signature": pool.scorer.signature}
         strategy = registry.find("strategy", entry.strategy).name if entry.strategy else "fixed"
-        reported = [name for name in pool.members if name not in pool.measured]
+        reported = [n for n, m in pool.members.items() if m.reported and n not in pool.measured]
         return Selection(
             strategy, names, list(weights.values()), excluded, pool.candidates, reported, **found
         )

@@ -11,12 +11,12 @@ from pathlib import Path
 from aacsel import settings
 from aacsel.api import AacselError, Clip
 from aacsel.data.readers import read_folder
-from aacsel.decoding.captioning import caption_clips, joined, search_obstacle
+from aacsel.decoding.captioning import caption_clips, joined
 from aacsel.decoding.consensus import consensus
-from aacsel.decoding.options import DecodingOptions
+from aacsel.decoding.options import DecodingOptions, Method
 from aacsel.models.loading import Weights, pick_device
 from aacsel.selection import building
-from aacsel.selection.members import Member
+from aacsel.selection.members import Member, choose_method
 from aacsel.selection.pool import normalised
 from aacsel.selection.project import PROJECT_FILE, Project, load_project
 from aacsel.selection.selector import Selector
@@ -29,6 +29,7 @@ def caption(
     audio: str | Path | Sequence[str | Path],
     *,
     weights: Sequence[float] | None = None,
+    method: str | None = None,
     average: str | None = None,
     beam_size: int | None = None,
     max_tokens: int | None = None,
@@ -56,7 +57,8 @@ def caption(
         if weights is not None:
             raise AacselError(f"{names[0]} has its own weights. Edit them in {project.path}.")
         members, weights = _ensemble(project, names[0], device)
-        options = replace(options, average=project.ensembles[names[0]].average or options.average)
+        entry = project.ensembles[names[0]]
+        method, average = method or entry.method, average or entry.average
     else:
         shares = normalised(names, weights, names, "the ensemble")
         members, weights = [_single(project, name, device) for name in shares], [*shares.values()]
@@ -74,7 +76,8 @@ def caption(
     models = {member.name: member.model for member in members}
     if len(models) == 1:
         return caption_clips(members[0].model, clips, options)
-    if obstacle := search_obstacle(models):
+    _, obstacle = choose_method(members, [], settings.convert(Method | None, method, "method"))
+    if obstacle:
         log.info("Combining by caption-level consensus, as %s.", obstacle)
         said = {name: caption_clips(one, clips, options, name) for name, one in models.items()}
         return consensus(said, weights)

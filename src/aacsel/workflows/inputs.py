@@ -14,20 +14,29 @@ from aacsel.data.captions import (
     read_predictions,
     read_references,
 )
-from aacsel.data.files import STANDARD_INPUT
+from aacsel.data.files import STANDARD_STREAM
 from aacsel.data.matching import align, match_names, shared_clips
+from aacsel.scoring.sanity import warn_of_likely_mistakes
 from aacsel.scoring.tokenizer import prepare
 
-Systems = str | Path | Sequence[str | Path] | Mapping[str, CaptionSource]
-"""A caption file, several, or a mapping from a system's name to its file or its captions."""
+Systems = CaptionSource | Sequence[CaptionSource] | Mapping[str, CaptionSource]
+"""One system, a list of them, or a mapping by name. Each is a file, or its captions by clip."""
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+
+
+def _is_one_system(systems: Systems) -> bool:
+    if not isinstance(systems, Mapping):
+        return isinstance(systems, str | Path)
+    values = systems.values()
+    return all(isinstance(v, str) and not v.lower().endswith(_FILE_SUFFIXES) for v in values)
 
 
 def read_systems(systems: Systems) -> dict[str, Predictions]:
     if not systems:
         raise AacselError("No caption file is given.")
-    if isinstance(systems, Mapping):
+    if isinstance(systems, Mapping) and not _is_one_system(systems):
         return {name: read_predictions(source) for name, source in systems.items()}
-    paths = [Path(systems)] if isinstance(systems, str | Path) else list(map(Path, systems))
+    paths = [systems] if isinstance(systems, str | Path | Mapping) else list(systems)
     found = [read_predictions(path) for path in paths]
     spellings = [_names(path, predictions) for path, predictions in zip(paths, found, strict=True)]
     uses = Counter(name for names in spellings for name in set(names))
@@ -37,9 +46,12 @@ def read_systems(systems: Systems) -> dict[str, Predictions]:
     return named
 
 
-def _names(path: Path, predictions: Predictions) -> list[str]:
-    """What a file could be called, shortest first."""
-    if path == STANDARD_INPUT:
+def _names(source: CaptionSource, predictions: Predictions) -> list[str]:
+    """What a system could be called, shortest first."""
+    if isinstance(source, Mapping):
+        return ["system"]
+    path = Path(source)
+    if path == STANDARD_STREAM:
         return ["stdin"]
     model = predictions.about.get("model")
     own = [model] if isinstance(model, str) and model and path.stem.startswith("preds") else []
@@ -123,4 +135,6 @@ def with_references(
 ) -> tuple[dict[str, dict[str, str]], References]:
     references = references_for(systems, refs, config)
     captions = on_same_clips(systems, references, other="the references", overlap=overlap)
-    return captions, {clip: references[clip] for clip in next(iter(captions.values()))}
+    references = {clip: references[clip] for clip in next(iter(captions.values()))}
+    warn_of_likely_mistakes(captions, references)
+    return captions, references

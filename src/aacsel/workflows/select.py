@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from aacsel import settings
 from aacsel.api import AacselError
-from aacsel.data.captions import CaptionSource, read_references
+from aacsel.data.captions import CaptionSource, read_references, write_predictions
 from aacsel.decoding.options import DecodingOptions
 from aacsel.plugins import registry
 from aacsel.scoring.catalog import ScorerName
@@ -25,6 +26,8 @@ from aacsel.selection.project import (
 from aacsel.selection.selector import Selection, Selector
 from aacsel.workflows.inputs import Systems, read_systems, with_references
 
+log = logging.getLogger(__name__)
+
 
 def select(
     systems: Systems | None = None,
@@ -35,9 +38,11 @@ def select(
     by: str | Sequence[str] = (),
     ensemble: str | None = None,
     rl: Sequence[str] = (),
+    method: str | None = None,
     average: str | None = None,
     scorer: str = "builtin",
     overlap: bool = False,
+    output: str | Path | None = None,
     save: str | None = None,
     config: str | Path | None = None,
     device: str = "auto",
@@ -45,7 +50,8 @@ def select(
     """Choose an ensemble from caption files, or else from the pool of the ensembles.toml `config`.
 
     Give a `strategy` with its `options`, or the name of an `ensemble` that the file defines.
-    `rl` names models trained with RL, and `save` adds the result to the file under that name.
+    `rl` names models trained with RL. `output` is a file for the ensemble's captions, and `save`
+    adds the ensemble to `config` under that name.
     """
     if (strategy is None) == (ensemble is None):
         names = ", ".join(component.name for component in registry.components("strategy"))
@@ -78,16 +84,29 @@ def select(
 
     decoding = project.decoding if project else DecodingOptions()
     members = building.marked_as_rl(members, settings.convert(tuple[str, ...], rl, "rl"))
-    given = settings.converted(EnsembleEntry, {"average": average or entry.average}, "select")
+    way = {"method": method or entry.method, "average": average or entry.average}
+    given = settings.converted(EnsembleEntry, way, "select")
     entry = replace(entry, options=entry.options | dict(options or {}), **given)
     selection = Selector(members, splits, decoding, scorer).select(
         entry,
         f"the ensemble {ensemble}" if ensemble else f"the strategy {strategy}",
         settings.convert(tuple[str, ...], by, "by"),
     )
+    if output is not None:
+        if selection.captions is None:
+            raise AacselError("--output needs weights or caption files for every member.")
+        write_predictions(output, selection.captions, members=selection.members)
+        log.info("Wrote the ensemble's %s captions to %s.", selection.captions_split, output)
     if project and save:
-        rule = entry.average or decoding.average
-        save_ensemble(project, save, selection.members, selection.weights, rule)
+        # With the method, `aacsel caption` applies the very ensemble that was measured.
+        saved = {
+            "members": selection.members,
+            "weights": selection.weights,
+            "method": selection.method or entry.method,
+            "average": selection.average or entry.average,
+        }
+        save_ensemble(project, save, saved)
+        log.info("Saved the ensemble as %s in %s.", save, project.path)
     return selection
 
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 from aacsel import settings
 from aacsel.api import AacselError
-from aacsel.data.captions import read_predictions, write_predictions
-from aacsel.data.sources import DataSource
-from aacsel.models.card import is_trained, read_card
+from aacsel.models.card import MODEL_FILES, is_trained, read_card
 from aacsel.models.loading import pick_device
 from aacsel.selection.project import PROJECT_FILE, RECIPE_FILE, Project, folder_for, load_project
 from aacsel.training.recipe import Recipe, read_recipe
-
-log = logging.getLogger(__name__)
+from aacsel.workflows.predictions import missing_predictions, write_model_predictions
 
 
 @dataclass(frozen=True)
@@ -44,47 +40,69 @@ def train(
     project = Project(Path(PROJECT_FILE))
     if config is not None or project.path.is_file() or not wanted:
         project = load_project(config, without="Give a recipe")
+    already: list[str] = []
     if not wanted:
-        wanted = [name for name, entry in project.models.items() if entry.recipe_file]
-        if not wanted:
+        names = [name for name, entry in project.models.items() if entry.recipe_file]
+        if not names:
             raise AacselError(f"{project.path}: no model has a recipe. Give one a {RECIPE_FILE}.")
-        wanted = [name for name in wanted if force or project.weights(name) is None]
-    if output is not None and len(wanted) != 1:
-        raise AacselError("--output is one model's folder, so give one recipe with it.")
-    jobs: dict[str, tuple[Recipe, Path]] = {}
-    for target in dict.fromkeys(wanted):
-        name, recipe, folder = _job(project, target)
-        if output is not None:
-            name, folder = str(output), Path(output)
-        _check_destination(folder, force, [taken for _, taken in jobs.values()])
-        jobs[name] = read_recipe(recipe), folder
+        already = [name for name in names if not force and project.weights(name)]
+        wanted = [name for name in names if name not in already]
+    jobs = _jobs(project, wanted, output, force)
+    folders = {name: folder for name, (_, folder) in jobs.items()}
+    listed = already + [
+        n for n, entry in project.models.items() if folders.get(n, "") == entry.folder
+    ]
+    needed = {split for name in listed for split in project.models[name].prediction_files}
+    found = {split: source.read() for split, source in project.data.items() if split in needed}
+    splits = {split: clips for split, clips in found.items() if any(c.audio for c in clips)}
+
+    for name in already:
+        files, weights = missing_predictions(project, name, splits), project.weights(name)
+        if files and weights and is_trained(weights.path):
+            write_model_predictions(project, name, weights.load(device), files, splits, {})
     if not jobs:
         return []
 
-    from aacsel.decoding.captioning import caption_clips
     from aacsel.training.trainer import train_all
 
-    read = cache(DataSource.read)
+    former = {name: _former_card(folder) for name, (_, folder) in jobs.items()}
     trained = []
     for name, model in train_all(jobs, pick_device(device)):
         folder = jobs[name][1]
         trained.append(TrainedModel(name, folder, read_card(folder)["rl"]))
-        files = project.models[name].prediction_files if name in project.models else {}
-        for split, path in files.items():
-            clips = read(project.data[split]) if split in project.data else []
-            if any(clip.audio for clip in clips) and _may_replace(path, name):
-                captions = caption_clips(model, clips, project.decoding, f"  {split} captions")
-                about = f"What {name} wrote for the {split} data ({project.data[split].reader})."
-                write_predictions(
-                    path,
-                    {clip.name: captions.get(clip.name, "") for clip in clips},
-                    model=name,
-                    rl=trained[-1].rl,
-                    description=about,
-                )
-            elif path.exists():
-                log.warning("%s is left as it is, and is not from the new weights.", path)
+        if name in listed:
+            files = project.models[name].prediction_files
+            write_model_predictions(project, name, model, files, splits, former[name])
     return trained
+
+
+def _former_card(folder: Path) -> dict[str, Any]:
+    try:
+        return read_card(folder)
+    except AacselError:
+        return {}
+
+
+def _jobs(
+    project: Project, targets: Sequence[str], output: str | Path | None, force: bool
+) -> dict[str, tuple[Recipe, Path]]:
+    """A recipe and a folder by name, checked so that no later one fails for a reason known now."""
+    if output is not None and len(targets) != 1:
+        raise AacselError("--output is one model's folder, so give one recipe with it.")
+    jobs: dict[str, tuple[Recipe, Path]] = {}
+    for target in dict.fromkeys(targets):
+        name, path, folder = _job(project, target)
+        if output is not None:
+            name, folder = str(output), Path(output)
+        earlier = [taken.resolve() for _, taken in jobs.values()]
+        _check_destination(folder, force, earlier)
+        recipe = read_recipe(path)
+        if (init := recipe.start.init) and init.resolve() not in earlier:
+            read_card(init)
+        if (encoder := recipe.start.pretrained_encoder) and not encoder.exists():
+            raise AacselError(f"{path}: its pretrained_encoder, {encoder}, does not exist.")
+        jobs[name] = recipe, folder
+    return jobs
 
 
 def _job(project: Project, target: str) -> tuple[str, Path, Path]:
@@ -110,17 +128,10 @@ def _job(project: Project, target: str) -> tuple[str, Path, Path]:
 def _check_destination(folder: Path, force: bool, taken: Sequence[Path]) -> None:
     if is_trained(folder) and not force:
         raise AacselError(f"{folder}: holds a trained model. Pass --force to replace it.")
-    if (folder / "model.safetensors").exists() and not force:
-        raise AacselError(f"{folder}: holds other weights. Pass --force to replace them.")
-    if any(folder.resolve() == other.resolve() for other in taken):
+    for name in MODEL_FILES:
+        if (folder / name).exists() and not force:
+            raise AacselError(f"{folder}: holds another {name}. Pass --force to replace it.")
+    if folder.resolve() in taken:
         raise AacselError(f"{folder}: two recipes would be trained into it. Give each its own.")
     if any(path.is_file() for path in (folder, *folder.parents)):
         raise AacselError(f"{folder}: cannot be a folder, as a file is in the way. Use --output.")
-
-
-def _may_replace(path: Path, name: str) -> bool:
-    """Only a file that aacsel wrote for this model: any other may be someone's only copy."""
-    try:
-        return not path.exists() or read_predictions(path).about.get("model") == name
-    except AacselError:
-        return False

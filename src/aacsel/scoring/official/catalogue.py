@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import platformdirs
 
 from aacsel.api import AacselError
+from aacsel.data.files import sha256
 
 
 def _folder(name: str, default: Path) -> Path:
@@ -48,16 +48,10 @@ class File:
             return False
 
     def matches(self, path: Path) -> bool:
-        if not self.resembles(path):
-            return False
-        digest = hashlib.sha256()
         try:
-            with path.open("rb") as file:
-                while block := file.read(2**20):
-                    digest.update(block)
-        except OSError:
+            return self.resembles(path) and sha256(path) == self.sha256
+        except AacselError:
             return False
-        return digest.hexdigest() == self.sha256
 
 
 @dataclass(frozen=True)
