@@ -101,10 +101,11 @@ def main():
     compileall.compile_dir(Path(aacsel.__file__).parent, quiet=1)
     references, first = given.references, given.systems[0]
     score = [sys.executable, "-m", "aacsel", "score", "--scorer", "builtin", "--refs"]
+    three = ["--metrics", "bleu,rouge_l,cider_d"]
     with tempfile.TemporaryDirectory() as folder:
         commands = {
             "pycocoevalcap": [sys.executable, "-c", PEER, references, first],
-            "three metrics": [*score, references, first, "--metrics", "bleu,rouge_l,cider_d"],
+            "three metrics": [*score, references, first, *three, "--resamples", "0"],
             "all built-in": [*score, references, first],
             "all systems": [*score, references, *given.systems],
             "ten times the clips": [

@@ -88,3 +88,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(UNEXPECTED)
     finally:
         log.removeHandler(notes)
+        if "torch" not in sys.modules:  # Whose extensions would report their objects as leaked.
+            gc.freeze()  # Nor does a process that is ending need a last look.

@@ -101,7 +101,7 @@ def _split(line: str, separator: str, spaced: bool) -> tuple[str, ...]:
 
 def _is_filler(cells: list[str]) -> bool:
     """An empty row, a ruled line or a comment. Clip names may start with # too."""
-    if all(_RULE.fullmatch(cell) for cell in cells):
+    if all(map(_RULE.fullmatch, cells)):
         return True
     return cells[0].startswith("#") and not any(cells[1:]) and not _is_audio_name(cells[0])
 
@@ -112,7 +112,9 @@ def _is_audio_name(cell: str) -> bool:
 
 def _record(place: str, cells: list[str], fields: Fields) -> Record:
     def captions(columns: tuple[int, ...]) -> tuple[str, ...] | None:
-        return tuple(text for i in columns for text in _unpack(cells[i])) if columns else None
+        if len(columns) == 1:
+            return _unpack(cells[columns[0]])
+        return tuple([cells[i] for i in columns]) or None
 
     return Record(
         place,
@@ -125,9 +127,9 @@ def _record(place: str, cells: list[str], fields: Fields) -> Record:
     )
 
 
-def _unpack(cell: str) -> list[str]:
+def _unpack(cell: str) -> tuple[str, ...]:
     """Python and NumPy write several captions into one cell as `['a', 'b']` or `['a' 'b']`."""
     if _PACKED.fullmatch(cell):
         with contextlib.suppress(ValueError, SyntaxError):
-            return [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
-    return [cell]
+            return tuple(map(ast.literal_eval, re.findall(_QUOTED, cell)))
+    return (cell,)

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from aacsel.api import Caption
 
 ORDERS = 4
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 Tokens = Sequence[str]
 Hashes = NDArray[np.uint64]
 Indices = NDArray[np.intp]
@@ -35,14 +36,18 @@ _word_hashes = _WordHashes()
 
 def _scrambled(values: Hashes) -> Hashes:
     """A one-to-one mix, so that adding to the result depends on order."""
-    mixed = values * np.uint64(0x9E3779B97F4A7C15)
+    mixed = values * _ODD
     mixed ^= mixed >> np.uint64(29)
-    return mixed * np.uint64(0xBF58476D1CE4E5B9)
+    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    return mixed
 
 
 def within(groups: Indices, grams: Hashes) -> Hashes:
     """A key for each n-gram that differs between groups, such as clips."""
-    return grams + _scrambled(groups.astype(np.uint64))
+    keys = groups.astype(np.uint64)
+    keys *= _ODD
+    keys += grams
+    return keys
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,7 @@ class NGrams:
     """One entry for each distinct n-gram of each sentence."""
 
     sentence: Indices
-    order: Indices
+    order: NDArray[np.int8]
     """n - 1."""
     gram: Hashes
     count: Indices
@@ -72,7 +77,7 @@ def runs(ordered: Hashes) -> tuple[Indices, Indices]:
 
 def count_ngrams(sentences: Sequence[Tokens]) -> NGrams:
     # A PTB token such as "1 1/2" holds a no-break space, where the official n-gram tools split it.
-    if "\xa0" in "".join(chain.from_iterable(sentences)):
+    if "\xa0" in "".join(map("".join, sentences)):
         sentences = [[w for token in tokens for w in token.split("\xa0")] for tokens in sentences]
     lengths = np.fromiter(map(len, sentences), np.intp, len(sentences))
     words = np.fromiter(map(_word_hashes.__getitem__, chain.from_iterable(sentences)), np.uint64)
@@ -83,7 +88,7 @@ def count_ngrams(sentences: Sequence[Tokens]) -> NGrams:
         if order:
             grams = _scrambled(grams[:-1]) + words[order:]
         fits = np.flatnonzero(words_left[: len(grams)] > order)
-        parts.append((owners[fits], np.full(len(fits), order), grams[fits]))
+        parts.append((owners[fits], np.full(len(fits), order, np.int8), grams[fits]))
     sentence, orders, gram = (np.concatenate(column) for column in zip(*parts, strict=True))
     keys = within(sentence, gram)
     ranking = np.argsort(keys)
@@ -120,8 +125,9 @@ class ClipNGrams:
             found.count[by_key],
             found.lengths,
         )
-        self.group_starts, self.group_sizes = runs(keys[by_key])
-        self._keys = keys[by_key][self.group_starts]
+        keys = keys[by_key]
+        self.group_starts, self.group_sizes = runs(keys)
+        self._keys = keys[self.group_starts]
 
     @staticmethod
     def of(references: Sequence[Sequence[Caption]]) -> ClipNGrams:

@@ -26,7 +26,7 @@ def _plain_words(text: str) -> list[str] | None:
     if not text.isascii():
         return None
     bare = text.lower().removesuffix(".").replace(", ", " ")
-    if not bare.replace(" ", "").isalpha():
+    if not bare.encode().translate(None, b" ").isalpha():
         return None
     words = bare.split()
     if not FUSED.isdisjoint(words) or (text[-1] == "." and words[-1] in MAY_KEEP_PERIOD):

@@ -23,7 +23,8 @@ def scan(text: str) -> Iterator[str]:
     shaped = shape(text)
     position = 0
     while position < len(text):
-        if text[position] == " ":
+        # A comma before a word, as in "rain ,wind", is never part of a token.
+        if text[position] == " " or (text[position] == "," and text[position + 1].isalpha()):
             position += 1
         elif plain := _plain_word(text, position):
             tokens, position = plain
