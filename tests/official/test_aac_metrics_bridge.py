@@ -76,5 +76,5 @@ def test_they_run_only_when_named_and_name_their_extra(monkeypatch):
         m.name for m in catalog.plan(None, "auto").metrics
     }
     monkeypatch.setattr(aac_metrics_bridge.importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(AacselError, match=r"aacsel\[aac-metrics\]"):
+    with pytest.raises(AacselError, match=r"pip install .*\[aac-metrics\]"):
         catalog.plan("fense", "auto")

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from aacsel.api import AacselError, Caption, MeanMetric, Statistics
 
 FLUENCY_PENALTY = 0.9
-_INSTALL = "run `pip install '.[aac-metrics]'`"
+_INSTALL = "in aacsel's folder, run `pip install '.[aac-metrics]'`"
 
 
 def problem() -> str | None:
