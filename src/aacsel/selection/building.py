@@ -44,22 +44,23 @@ def project_members(project: Project, device: str) -> list[Member]:
     members = []
     for name, entry in project.models.items():
         weights = project.weights(name)
-        files = _prediction_files(entry, weights)
+        card = read_card(weights.path) if weights and is_trained(weights.path) else {}
+        files = _prediction_files(entry, weights, card.get("outdated_predictions"))
         reported = _reported(entry.scores, f"{project.path}: [models.{name}]")
         member = Member(name, False, files, weights, reported, device)
         if entry.rl is not None:
             member.rl = entry.rl
-        elif entry.folder and is_trained(entry.folder):
-            member.rl = read_card(entry.folder).get("rl") is True
+        elif card:
+            member.rl = card.get("rl") is True
         elif files:
             member.rl = says_rl(member.predictions(next(iter(files))))
         members.append(member)
     return members
 
 
-def _prediction_files(entry: ModelEntry, weights: Weights | None) -> dict[str, Path]:
-    card = read_card(weights.path) if weights and is_trained(weights.path) else {}
-    outdated = card.get("outdated_predictions")
+def _prediction_files(
+    entry: ModelEntry, weights: Weights | None, outdated: Collection[str] | None
+) -> dict[str, Path]:
     files = {}
     for split, path in entry.prediction_files.items():
         if path.exists() or not (weights or entry.recipe_file):

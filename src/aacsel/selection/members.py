@@ -30,7 +30,7 @@ class Split:
             raise AacselError(f"The {self.name} data has two clips of one name. Rename one.")
         return references if any(references.values()) else {}
 
-    @property
+    @cached_property
     def has_audio(self) -> bool:
         return any(clip.audio is not None for clip in self.clips)
 

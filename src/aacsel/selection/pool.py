@@ -111,10 +111,15 @@ class ModelPool:
         return [] if len(able) < len(self.members) and all_reported else able
 
     @property
+    def reported(self) -> list[str]:
+        """The members whose scores are taken as given."""
+        measured = self.measured
+        return [n for n, member in self.members.items() if member.reported and n not in measured]
+
+    @property
     def candidates(self) -> Sequence[Candidate]:
         if self._candidates is None:
-            measured = self.measured
-            reported = [n for n, m in self.members.items() if m.reported and n not in measured]
+            measured, reported = self.measured, self.reported
             if measured and reported:
                 log.warning(
                     "The reported scores of %s are ranked beside measured ones, though they may "

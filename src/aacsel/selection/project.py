@@ -107,12 +107,19 @@ class Project:
 
 
 def load_project(config: str | Path | None, *, without: str) -> Project:
-    """The named file, else the one in this folder. `without` says what to do if there is none."""
-    path = Path(PROJECT_FILE if config is None else config)
-    if config is None and not path.is_file():
+    """For a command that needs a project. `without` says what to do if there is none."""
+    if config is None and not Path(PROJECT_FILE).is_file():
         raise AacselError(
             f"{without}, or name an {PROJECT_FILE} with --config: there is none here."
         )
+    return project_if_any(config)
+
+
+def project_if_any(config: str | Path | None) -> Project:
+    """The named file, else the one in this folder, else an empty project."""
+    path = Path(PROJECT_FILE if config is None else config)
+    if config is None and not path.is_file():
+        return Project(path)
     return read_project(path / PROJECT_FILE if path.is_dir() else path)
 
 

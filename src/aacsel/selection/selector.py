@@ -140,9 +140,14 @@ class Selector:
         if pool.measured:
             found |= {"estimated": pool.scorer.estimated, "signature": pool.scorer.signature}
         strategy = registry.find("strategy", entry.strategy).name if entry.strategy else "fixed"
-        reported = [n for n, m in pool.members.items() if m.reported and n not in pool.measured]
         return Selection(
-            strategy, names, list(weights.values()), excluded, pool.candidates, reported, **found
+            strategy,
+            names,
+            list(weights.values()),
+            excluded,
+            pool.candidates,
+            pool.reported,
+            **found,
         )
 
 

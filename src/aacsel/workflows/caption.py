@@ -18,7 +18,7 @@ from aacsel.models.loading import Weights, pick_device
 from aacsel.selection import building
 from aacsel.selection.members import Member, choose_method
 from aacsel.selection.pool import normalised
-from aacsel.selection.project import PROJECT_FILE, Project, load_project
+from aacsel.selection.project import PROJECT_FILE, Project, project_if_any
 from aacsel.selection.selector import Selector
 
 log = logging.getLogger(__name__)
@@ -48,9 +48,7 @@ def caption(
     device = pick_device(device)
     clips = _clips([audio] if isinstance(audio, str | Path) else audio)
     names = _model_names(model)
-    project = Project(Path(PROJECT_FILE))
-    if config is not None or project.path.is_file():
-        project = load_project(config, without="")
+    project = project_if_any(config)
     options = project.decoding
 
     if len(names) == 1 and names[0] in project.ensembles:

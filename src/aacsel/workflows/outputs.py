@@ -29,10 +29,10 @@ def check_output(
 
 
 def _project_files(config: Path | None, *, predictions: bool) -> list[Path | None]:
-    from aacsel.selection.project import PROJECT_FILE, load_project
+    from aacsel.selection.project import PROJECT_FILE, project_if_any
 
     try:
-        project = load_project(config, without="")
+        project = project_if_any(config)
     except AacselError:  # A command that needs the file will say what is wrong with it.
         return [config, Path(PROJECT_FILE)]
     files = [project.path, *(source.path for source in project.data.values())]

@@ -11,7 +11,13 @@ from aacsel import settings
 from aacsel.api import AacselError
 from aacsel.models.card import MODEL_FILES, is_trained, read_card
 from aacsel.models.loading import pick_device
-from aacsel.selection.project import PROJECT_FILE, RECIPE_FILE, Project, folder_for, load_project
+from aacsel.selection.project import (
+    RECIPE_FILE,
+    Project,
+    folder_for,
+    load_project,
+    project_if_any,
+)
 from aacsel.training.recipe import Recipe, read_recipe
 from aacsel.workflows.predictions import missing_predictions, write_model_predictions
 
@@ -37,9 +43,7 @@ def train(
     folder for a single recipe, and `force` replaces weights that exist.
     """
     wanted = [str(targets)] if isinstance(targets, str | Path) else list(map(str, targets))
-    project = Project(Path(PROJECT_FILE))
-    if config is not None or project.path.is_file() or not wanted:
-        project = load_project(config, without="Give a recipe")
+    project = project_if_any(config) if wanted else load_project(config, without="Give a recipe")
     already: list[str] = []
     if not wanted:
         names = [name for name, entry in project.models.items() if entry.recipe_file]

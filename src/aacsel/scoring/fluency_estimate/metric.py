@@ -14,6 +14,7 @@ from aacsel.api.metrics import Caption, MeanMetric, Statistics
 from aacsel.scoring.fluency_estimate.network import CLASSES, WEIGHTS, packaged_network
 from aacsel.scoring.fluency_estimate.repeats import repeats_event, repeats_word
 from aacsel.scoring.fluency_estimate.words import ARTICLES, word_set
+from aacsel.scoring.tokenizer import has_words
 
 _RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.
 _THRESHOLDS = {"unfinished ending": 0.9, "missing verb": 0.95, "missing conjunction": 0.97}
@@ -40,7 +41,7 @@ def faults(captions: Sequence[Sequence[str]], *, thorough: bool = False) -> list
 
 
 def _rule_fault(tokens: Sequence[str], thorough: bool) -> str | None:
-    if not any(map(str.isalnum, "".join(tokens))):
+    if not has_words(tokens):
         return "empty caption"
     if tokens[-1] in _NEVER_LAST:
         return "unfinished ending"

@@ -14,6 +14,7 @@ from aacsel.api import AacselError, Caption, MeanMetric, Statistics
 from aacsel.scoring.official import parts
 from aacsel.scoring.official.cache import Cache, Question
 from aacsel.scoring.official.catalogue import PARTS
+from aacsel.scoring.tokenizer import has_words
 
 if TYPE_CHECKING:
     from aacsel.scoring.official.detector_model import ErrorModel
@@ -44,7 +45,7 @@ class FluencyDetector(MeanMetric):
         self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
     ) -> Statistics:
         notes = [
-            _reason(outputs) if any(map(str.isalnum, "".join(caption.tokens))) else "empty caption"
+            _reason(outputs) if has_words(caption.tokens) else "empty caption"
             for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
         ]
         flags = np.array([note is not None for note in notes], dtype=np.float64)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from aacsel.scoring.spice_estimate.wordnet import ADJECTIVE, NOUN, VERB, WordNet
 
-FEATURES_PER_WORD = 4
 # The ways to read a word, which decide its lemma: "leaves" stays, or becomes "leaf" or "leave".
 AS_WRITTEN, AS_PLURAL, AS_VERB = READINGS = range(3)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from aacsel.api.metrics import Caption
 from aacsel.scoring.tokenizer.scanner import scan
 from aacsel.scoring.tokenizer.words import FUSED, MAY_KEEP_PERIOD
 
-__all__ = ["prepare"]
+__all__ = ["has_words", "prepare"]
 
 _SEPARATORS = re.compile(r"(?:[\s\x00-\x1f\x7f-\x9f]|\|\|\|)+")
 
@@ -19,6 +20,11 @@ def prepare(text: str) -> Caption:
         text = _SEPARATORS.sub(" ", text)
     text = text.strip()
     return Caption(text, tuple(_plain_words(text) or scan(text)))
+
+
+def has_words(tokens: Sequence[str]) -> bool:
+    """False for punctuation alone, of which some, such as "?!", survives tokenising."""
+    return any(map(str.isalnum, "".join(tokens)))
 
 
 def _plain_words(text: str) -> list[str] | None:
