@@ -48,6 +48,15 @@ def test_stages_that_recipes_share_run_once_and_change_no_result(cli):
     )
 
 
+def test_a_data_set_that_is_named_in_two_ways_counts_once_for_the_vocabulary(cli):
+    recipes(plain=f"{BASE}[finetune]\n{DATA}")
+    Path("deep").mkdir()
+    data = DATA.replace('data = "', 'data = "../')
+    Path("deep/rl.toml").write_text(f'extends = "../plain.toml"\n[scst]\n{data}')
+    assert cli("train", "plain.toml", "deep/rl.toml").code == 0
+    assert card("deep/rl")["stages"]["finetune"] == card("plain")["stages"]["finetune"]
+
+
 def test_going_on_from_an_rl_model_stays_rl_and_weights_are_not_replaced_unasked(cli):
     recipes(first=f"{BASE}[scst]\n{DATA}", second=f'init = "first"\n[finetune]\n{DATA}')
     assert cli("train", "first.toml", "second.toml").code == 0

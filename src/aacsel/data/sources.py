@@ -53,6 +53,12 @@ class DataSource:
     def __str__(self) -> str:
         return str(self.path or self.reader)
 
+    @property
+    def resolved(self) -> DataSource:
+        """Equal for one data set, by whichever way its folders are named."""
+        path, features = (one and one.resolve() for one in (self.path, self.features))
+        return replace(self, path=path, features=features)
+
     def read(self) -> list[Clip]:
         reader = registry.find("reader", self.reader)
         read = registry.load(reader)

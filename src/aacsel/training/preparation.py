@@ -159,7 +159,7 @@ class Preparation:
             size, vocabulary, weights = read_bart(start.pretrained_bart, recipe.bart)
         else:
             stages = (stage for stage in recipe.stages.values() if isinstance(stage, CaptionStage))
-            sources = tuple(dict.fromkeys(source for stage in stages for source in stage.data))
+            sources = tuple({s.resolved: s for stage in stages for s in stage.data}.values())
             size, weights = recipe.bart, {}
             vocabulary = self._vocabulary(sources, size.max_vocabulary)
         encoder = first_encoder(self._encoders[id(recipe)], start.pretrained_encoder)
