@@ -83,7 +83,7 @@ def test_rows_in_any_order_get_what_teacher_forcing_gives(device):
         hypotheses.extend(parents.to(device), tokens.to(device))
         clips = [clip for clip, _ in rows]
         logits, _ = model.teacher_forced(memory[clips], mask[clips], [[*r, 0] for _, r in rows])
-        expected = logits[:, -1].log_softmax(dim=1)
+        expected = logits.view(count, -1, logits.shape[1])[:, -1].log_softmax(dim=1)
         torch.testing.assert_close(hypotheses.next_log_probs(), expected, atol=2e-3, rtol=0)
 
 

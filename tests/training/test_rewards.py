@@ -10,7 +10,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.distributions import Categorical, kl_divergence
 
 from aacsel.api import Clip
-from aacsel.models.caption_model import IGNORED
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.wording import Wording
 from aacsel.training import scst, wording
@@ -68,13 +67,29 @@ def test_the_reward_is_the_weighted_sum_of_what_the_scorer_gives(cli, install): 
         np.testing.assert_allclose(reward(texts, [True] * count, clips)[0], expected, atol=1e-5)
 
 
-def test_the_divergence_is_torchs_at_the_real_positions():
+def test_the_divergence_is_torchs():
     torch.manual_seed(0)
-    ours, theirs = torch.randn(2, 2, 3, 7)
-    targets = torch.tensor([[1, 2, 3], [4, IGNORED, IGNORED]])
+    ours, theirs = torch.randn(2, 4, 7)
     each = kl_divergence(Categorical(logits=ours), Categorical(logits=theirs))
-    expected = (each[0].sum() + each[1, 0]) / 2
-    torch.testing.assert_close(scst.divergence(ours, theirs, targets), expected)
+    torch.testing.assert_close(scst.divergence(ours, theirs), each.sum())
+
+
+@pytest.mark.parametrize("temperature", [0.5, 1])
+def test_the_policy_that_is_sampled_is_the_one_that_is_trained(temperature, monkeypatch):
+    seen = []
+    monkeypatch.setattr(scst, "policy_loss", lambda *given: seen.extend(given) or given[0].sum())
+    model = random_model()
+    settings = Scst(("data",), samples=256, baseline="mean", max_tokens=2, temperature=temperature)
+    objective, features = scst.ScstObjective(model, CLIPS, settings), torch.randn(1, 3, 64)
+    with torch.no_grad():
+        model.bart.final_logits_bias[0, 10:13] = 4
+        first = model.hypotheses(*model.memory(features)).next_log_probs()[0]
+    objective(objective.examples[:1], features)
+    logits, targets, _ = seen
+    policy = first.exp() ** (1 / temperature) / (first.exp() ** (1 / temperature)).sum()
+    torch.testing.assert_close(logits[0].softmax(dim=0), policy, atol=1e-4, rtol=0)
+    drawn = torch.bincount(targets[:, 0], minlength=len(policy)) / len(targets)
+    assert (drawn.cumsum(0) - policy.cumsum(0)).abs().max() < 0.1  # Kolmogorov's, at 1%.
 
 
 @pytest.mark.parametrize("loss", ["kl", "cross-entropy"])

@@ -12,11 +12,11 @@ from samples import GOOD, REFERENCES
 
 
 def test_the_gradient_is_reinforces():
-    logits = torch.tensor([0.5, 0.3, 0.2]).log().repeat(2, 2, 1).requires_grad_()
+    logits = torch.tensor([0.5, 0.3, 0.2]).log().repeat(3, 1).requires_grad_()
     targets = torch.tensor([[0, 2], [1, IGNORED]])
     policy_loss(logits, targets, torch.tensor([2.0, -1.0])).backward()
-    # advantage x (probability - one-hot) / captions, and nothing at the padded position.
-    expected = [[[-0.5, 0.3, 0.2], [0.5, 0.3, -0.8]], [[-0.25, 0.35, -0.1], [0, 0, 0]]]
+    # advantage x (probability - one-hot) / captions, for each real token.
+    expected = [[-0.5, 0.3, 0.2], [0.5, 0.3, -0.8], [-0.25, 0.35, -0.1]]
     torch.testing.assert_close(logits.grad, torch.tensor(expected))
 
 

@@ -144,13 +144,20 @@ def roll_out(
     samples: int,
     greedy: bool,
     draws: Tensor | None = None,
+    temperature: float = 1.0,
 ) -> list[list[list[int]]]:
     """Per clip: `samples` sampled captions, then the greedy one if asked. End tokens stay.
 
     `draws` holds a number from 0 to 1 for each caption and token. By default they are random.
     """
     rolled = scored_roll_out(
-        hypotheses, end, max_tokens, samples=samples, greedy=greedy, draws=draws
+        hypotheses,
+        end,
+        max_tokens,
+        samples=samples,
+        greedy=greedy,
+        draws=draws,
+        temperature=temperature,
     )
     return [[tokens for tokens, _ in captions] for captions in rolled]
 
@@ -163,6 +170,7 @@ def scored_roll_out(
     samples: int,
     greedy: bool = False,
     draws: Tensor | None = None,
+    temperature: float = 1.0,
     rules: SearchRules = SearchRules(),  # noqa: B008 (it is frozen)
 ) -> list[list[tuple[list[int], float]]]:
     """The captions of `roll_out`, each with its mean log-probability per token.
@@ -180,7 +188,8 @@ def scored_roll_out(
     for length in range(1, max_tokens + 1):
         if rules.barred or rules.barred_first:
             _bar_tokens(log_probs := log_probs.clone(), length, rules)
-        cumulative = log_probs.exp().cumsum(dim=1)
+        shares = log_probs.exp() if temperature == 1 else (log_probs / temperature).softmax(dim=1)
+        cumulative = shares.cumsum(dim=1)
         drawn = draws[alive, length - 1, None] * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, drawn)[:, 0].clamp_max(first.shape[1] - 1)
         tokens = torch.where(alive % per_clip < samples, tokens, log_probs.argmax(dim=1))

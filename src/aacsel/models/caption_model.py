@@ -169,7 +169,10 @@ class CaptionModel(nn.Module):
     def teacher_forced(
         self, memory: Tensor, mask: Tensor, captions: Sequence[Sequence[int]]
     ) -> tuple[Tensor, Tensor]:
-        """[captions, tokens, vocabulary] logits, and the [captions, tokens] ids they predict."""
+        """[tokens, vocabulary] logits, and the [captions, longest] ids that they predict, in turn.
+
+        Padding gets no logits, which are the largest tensor of a step.
+        """
         prefix = self.vocabulary.prefix
         captions = [caption[: self.max_tokens] for caption in captions]
 
@@ -181,13 +184,15 @@ class CaptionModel(nn.Module):
         inputs = padded(
             [[*prefix, *caption[:-1]] for caption in captions], self.vocabulary.pad_token
         )
-        output = self.bart(
+        states = self.bart.model(
             encoder_outputs=(memory,),
             attention_mask=mask,
             decoder_input_ids=inputs,
             use_cache=False,
-        )
-        return output.logits[:, len(prefix) - 1 :], padded(captions, IGNORED)
+        ).last_hidden_state
+        targets = padded(captions, IGNORED)
+        logits = self.bart.lm_head(states[:, len(prefix) - 1 :][targets != IGNORED])
+        return logits.float() + self.bart.final_logits_bias, targets
 
     def hypotheses(self, memory: Tensor, mask: Tensor) -> BartHypotheses:
         return BartHypotheses(self.bart, memory, mask, self.vocabulary.prefix)

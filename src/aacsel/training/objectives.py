@@ -125,9 +125,8 @@ class _CaptionObjective(Objective):
     def loss(self, rows: Sequence[Row], inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         tokens = [self._tokens(row.caption) for row in rows]
         logits, targets = self.model.teacher_forced(*self.model.memory(inputs), tokens)
-        real = targets != IGNORED
         loss = functional.cross_entropy(
-            logits[real].float(), targets[real], label_smoothing=self._smoothing, reduction="sum"
+            logits, targets[targets != IGNORED], label_smoothing=self._smoothing, reduction="sum"
         )
         return loss, loss.detach()[None]
 

@@ -33,20 +33,15 @@ def advantages(rewards: Tensor, baseline: str) -> Tensor:
 
 def policy_loss(logits: Tensor, targets: Tensor, advantage: Tensor) -> Tensor:
     """Its gradient is REINFORCE's: minus the mean of advantage x the caption's log-probability."""
-    token_losses = functional.cross_entropy(
-        logits.flatten(0, 1), targets.flatten(), ignore_index=IGNORED, reduction="none"
-    )
-    return (token_losses.view(targets.shape).sum(dim=1) * advantage).mean()
-
-
-def divergence(logits: Tensor, start_logits: Tensor, targets: Tensor) -> Tensor:
-    """KL(policy || start) of a caption, as the mean over samples of the sum over their tokens.
-
-    Each position's term is exact, over the whole vocabulary.
-    """
     real = targets != IGNORED
-    ours, theirs = (one[real].float().log_softmax(dim=1) for one in (logits, start_logits))
-    return (ours.exp() * (ours - theirs)).sum() / len(targets)
+    token_losses = functional.cross_entropy(logits, targets[real], reduction="none")
+    return (token_losses * advantage[:, None].expand_as(real)[real]).sum() / len(targets)
+
+
+def divergence(logits: Tensor, start_logits: Tensor) -> Tensor:
+    """KL(policy || start), summed over tokens. Each term is exact, over the whole vocabulary."""
+    ours, theirs = logits.log_softmax(dim=1), start_logits.log_softmax(dim=1)
+    return (ours.exp() * (ours - theirs)).sum()
 
 
 def estimated_figures(stage: Scst, reward: Reward) -> tuple[str, ...]:
@@ -87,17 +82,18 @@ class ScstObjective(Objective):
 
         def forced(by: CaptionModel, memory: Tensor) -> tuple[Tensor, Tensor]:
             repeated = [one.repeat_interleave(samples, dim=0) for one in (memory, mask)]
-            return by.teacher_forced(repeated[0], repeated[1], sampled)
+            logits, targets = by.teacher_forced(repeated[0], repeated[1], sampled)
+            return logits / self._stage.temperature, targets
 
         logits, targets = forced(model, memory)
-        loss = policy_loss(logits.float(), targets, advantage.to(logits.device)) * len(rows)
+        loss = policy_loss(logits, targets, advantage.to(logits.device)) * len(rows)
         sums = [values[:, :samples].sum() / samples for values in (rewards, *shown)]
         if (anchor := self._stage.anchor) is None:
             return loss, loss.new_tensor(sums)
         if anchor.loss == "kl":
             (start,) = self._start
             start_logits, _ = forced(start, start.memory(inputs)[0])
-            distance = divergence(logits, start_logits, targets) * len(rows)
+            distance = divergence(logits, start_logits) / samples
         else:
             distance = self._cross_entropy(rows, memory, mask)
         figures = torch.cat([loss.new_tensor(sums), distance.detach()[None]])
@@ -108,8 +104,7 @@ class ScstObjective(Objective):
         texts = (Random(row.seed).choice(self._clips[row.clips[0]].captions) for row in rows)
         tokens = [*map(self.model.vocabulary.encode, texts)]
         logits, targets = self.model.teacher_forced(memory, mask, tokens)
-        real = targets != IGNORED
-        return functional.cross_entropy(logits[real].float(), targets[real], reduction="sum")
+        return functional.cross_entropy(logits, targets[targets != IGNORED], reduction="sum")
 
     def _roll_out(self, rows: Sequence[Row], memory: Tensor, mask: Tensor) -> list[list[list[int]]]:
         stage, greedy = self._stage, self._stage.baseline == "greedy"
@@ -123,6 +118,7 @@ class ScstObjective(Objective):
                 samples=stage.samples,
                 greedy=greedy,
                 draws=torch.cat(draws),
+                temperature=stage.temperature,
             )
         # Mixed precision would reuse the weights that it cast here, which carry no gradient.
         torch.clear_autocast_cache()

@@ -154,12 +154,15 @@ class Scst(CaptionStage):
     """The settings of the reward's metrics, as in ensembles.toml."""
     scorer: Literal["builtin", "auto", "official"] = "builtin"
     anchor: Anchor | None = None
+    temperature: float = 1.0
+    """Of the policy that is sampled and trained. Below 1, it is nearer to what a search writes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         settings.require_within(self, 2 if self.baseline == "mean" else 1, 256, "samples")
         settings.require_within(self, 2, 120, "max_tokens")
         settings.require_within(self, 0, 1, "fluency_penalty")
+        settings.require_within(self, 0.05, 10, "temperature")
         if self.reward is not None and not any(self.reward.values()):
             raise ValueError("reward gives no metric a weight. Try reward = { cider_d = 1 }")
         if any(weight < 0 for weight in (self.reward or {}).values()):
