@@ -103,6 +103,25 @@ def test_overlap_with_held_out_clips_is_reported_or_dropped(cli):
     assert dropped.json["stages"][0]["clips"] == 8
 
 
+def test_a_data_set_is_checked_once_by_whichever_path_and_a_linked_table_is_its_own(cli):
+    write_data()
+    write_data("test", 2, seed=2)
+    shutil.copy("train-5.wav", "test-1.wav")
+    Path("ensembles.toml").write_text('[data]\ntest = "test.csv"\n')
+    Path("deep").mkdir()
+    Path("m.toml").write_text(stage("finetune"))
+    Path("deep/n.toml").write_text(stage("finetune").replace('"train.csv', '"../train.csv'))
+    result = cli("train", "m.toml", "deep/n.toml", "--dry-run", "--json")
+    assert (result.err.count("also held out"), len(result.json["data"])) == (1, 1)
+
+    Path("deep/train.csv").symlink_to("../train.csv")
+    Path("deep/n.toml").write_text(stage("finetune"))
+    for number in range(4):
+        shutil.copy(f"train-{number}.wav", "deep")
+    found = cli("train", "m.toml", "deep/n.toml", "--dry-run", "--json").json
+    assert [one["clips"] for one in found["stages"]] == [10, 4]
+
+
 def test_a_dry_run_counts_the_steps_that_training_takes_and_writes_nothing(cli):
     write_data()
     stages = "".join(map(stage, ("tagging", "pretrain", "finetune")))

@@ -56,7 +56,11 @@ class DataSource:
     @property
     def resolved(self) -> DataSource:
         """Equal for one data set, by whichever way its folders are named."""
-        path, features = (one and one.resolve() for one in (self.path, self.features))
+        # A link keeps its own place, since a table names its audio from there.
+        path, features = (
+            one and (one.parent.resolve() / one.name if one.is_symlink() else one.resolve())
+            for one in (self.path, self.features)
+        )
         return replace(self, path=path, features=features)
 
     def read(self) -> list[Clip]:

@@ -84,15 +84,23 @@ class Corpora:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
         self.checks: dict[DataSource, DataCheck] = {}
-        self.read = cache(DataSource.read)
+        self._first_named: dict[DataSource, DataSource] = {}
+        self._read = cache(DataSource.read)
         self._probed = cache(self._probe_all)
         self._usable = cache(self._check)
         self._overlapping = cache(self._find_overlap)
-        self.for_training = cache(self._for_training)
+        self._for_training = cache(self._training_corpus)
+
+    def _known(self, source: DataSource) -> DataSource:
+        """Recipes in different folders write different paths to one data set."""
+        return self._first_named.setdefault(source.resolved, source)
+
+    def read(self, source: DataSource) -> list[Clip]:
+        return self._read(self._known(source))
 
     def feature_width(self, source: DataSource) -> int:
         """That of most of its stored features."""
-        probes = self._probed(source, True)
+        probes = self._probed(self._known(source), True)
         widths = Counter(probe[-1] for probe in probes if not isinstance(probe, str))
         width, count = widths.most_common(1)[0] if widths else (1, 0)
         if widths and 2 * count <= widths.total():
@@ -103,9 +111,19 @@ class Corpora:
         return int(width)
 
     def for_validation(self, sources: Iterable[DataSource], width: int | None) -> Corpus:
-        return Corpus.joined([self._usable(source, width) for source in sources])
+        return Corpus.joined([self._usable(self._known(source), width) for source in sources])
 
-    def _for_training(
+    def for_training(
+        self,
+        sources: Iterable[DataSource],
+        held_out: Iterable[DataSource],
+        drop: bool,
+        width: int | None,
+    ) -> Corpus:
+        others = tuple(dict.fromkeys(map(self._known, held_out)))
+        return self._for_training(tuple(map(self._known, sources)), others, drop, width)
+
+    def _training_corpus(
         self,
         sources: tuple[DataSource, ...],
         held_out: tuple[DataSource, ...],

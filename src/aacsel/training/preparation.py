@@ -130,7 +130,7 @@ class Preparation:
     def corpus(self, recipe: Recipe, stage: Stage) -> Corpus:
         # A project's own data may be absent where it is only trained.
         present = (data for data in self._held_out if data.path is None or data.path.exists())
-        held_out = tuple(dict.fromkeys((*recipe.held_out, *present)))
+        held_out = (*recipe.held_out, *present)
         drop = recipe.start.overlap == "drop"
         return self.corpora.for_training(stage.data, held_out, drop, self._feature_width(recipe))
 
