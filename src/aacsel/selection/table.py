@@ -72,7 +72,11 @@ class UtilityTable:
         voters = np.array([self._members[name] for name in names])
         slots = np.array([slot for voter in voters.tolist() for slot in self._slots_of[voter]])
         shares = np.array([weights[name] for name in names], np.float32)
-        gains = np.tensordot(shares, self._utilities[np.ix_(voters, slots)], 1)
+        # Rounding decides near ties, and a matrix product rounds differently on each processor.
+        # Here every product is exact, and the sum is rounded once for each voter.
+        gains = np.zeros((len(slots), self._levels.shape[1]), np.float32)
+        for share, voter in zip(shares, voters, strict=True):
+            gains += np.multiply(self._utilities[voter, slots], share, dtype=np.float64)
         levels = self._levels[slots]
         gains[levels > levels.min(axis=0)] = -np.inf
         winners: Indices = slots[gains.argmax(axis=0)]
