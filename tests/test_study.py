@@ -13,8 +13,9 @@ import aacsel
 from aacsel.builtin.readers import Esc50SceneOptions
 from aacsel.examples.soundscapes.esc50 import describe, scenes
 from aacsel.examples.soundscapes.esc50_words import WORDS, classes_named
-from aacsel.examples.study import encoders, project
-from aacsel.examples.study.results import Comparison, best_constant_caption, evaluate_claims, naming
+from aacsel.examples.study.claims import Comparison, evaluate_claims
+from aacsel.examples.study.esc50 import encoders, project
+from aacsel.examples.study.esc50.results import best_constant_caption, naming
 from aacsel.training.recipe import read_recipe
 from hub_encoders import save_encoder
 from support import read_rows, shared

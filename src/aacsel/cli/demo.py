@@ -14,6 +14,20 @@ def demo(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="Where to make the project.")
     ] = Path("aacsel-demo"),
+    clotho: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="The folder of Clotho's captions. Test the paper's claims on them, in an hour.",
+        ),
+    ] = None,
+    keywords: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="With --clotho: the folder of keywords that stand in for its audio.",
+        ),
+    ] = None,
     esc50: Annotated[
         Path | None,
         typer.Option(
@@ -32,19 +46,29 @@ def demo(
 ) -> None:
     """Run the paper's experiment on generated sounds, in a few minutes."""
     import aacsel
+    from aacsel.examples.study.clotho import views as clotho_views
+    from aacsel.examples.study.clotho.results import KeywordStudy
+    from aacsel.examples.study.esc50 import views as esc50_views
+    from aacsel.examples.study.esc50.results import SceneStudy
     from aacsel.examples.study.run import RESULTS_FILE
-    from aacsel.examples.views import encoders_view, experiment_view, summary_view
+    from aacsel.examples.views import experiment_view
 
-    result = aacsel.demo(folder, device=device, esc50=esc50, encoders=encoders)
+    result = aacsel.demo(
+        folder, device=device, esc50=esc50, encoders=encoders, clotho=clotho, keywords=keywords
+    )
     if as_json:
         print_json(result.to_json())
         return
-    files = f"The tables are in {folder / RESULTS_FILE}, and the report is {result.report}."
-    if result.encoders:
-        show([*encoders_view(result.encoders), files])
+    tables = f"The tables are in {folder / RESULTS_FILE}"
+    if isinstance(result.study, KeywordStudy):
+        show([*clotho_views.summary_view(result.study), f"{tables}."])
         return
-    if result.study:
-        show([*summary_view(result.study), files])
+    files = f"{tables}, and the report is {result.report}."
+    if result.encoders:
+        show([*esc50_views.encoders_view(result.encoders), files])
+        return
+    if isinstance(result.study, SceneStudy):
+        show([*esc50_views.summary_view(result.study), files])
         return
     show(
         [

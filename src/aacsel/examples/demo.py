@@ -1,11 +1,12 @@
-"""`aacsel.demo`: the paper's whole experiment, tiny on generated sounds or small on real ones."""
+"""`aacsel.demo`: the paper's whole experiment, tiny on generated sounds or small on real data."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,14 +18,18 @@ from aacsel.data.split import Split
 from aacsel.ensembles.member import Loader
 from aacsel.examples import demo_project
 from aacsel.examples.second_process import SecondProcess
-from aacsel.examples.study import encoders as encoder_study
-from aacsel.examples.study import project as study_project
+from aacsel.examples.study import run
+from aacsel.examples.study.clotho import project as clotho_project
+from aacsel.examples.study.clotho.keywords import keywords_by_split, write_features
+from aacsel.examples.study.esc50 import encoders as encoder_study
+from aacsel.examples.study.esc50 import project as esc50_project
+from aacsel.examples.study.project import ALL_MODELS_FILE
 from aacsel.examples.study.results import Study
-from aacsel.examples.study.run import finish_encoder_study, finish_study
 from aacsel.models.card import is_trained
 from aacsel.models.loading import pick_device
 from aacsel.project import PROJECT_FILE, read_project
 from aacsel.scoring.comparison import ScoreReport, compare
+from aacsel.scoring.metrics import sentence_files
 from aacsel.selection.result import Selection
 from aacsel.support import progress
 from aacsel.support.files import read_text, write_text
@@ -50,9 +55,9 @@ class DemoResult:
     shuffled_cider_d: Mapping[str, float]
     """Each model's test score when every clip has another clip's audio."""
     report: Path | None = None
-    """The HTML page."""
+    """The HTML page. The study on Clotho has no audio, and writes none."""
     study: Study | None = None
-    """On ESC-50, the verdicts on the paper's claims."""
+    """On Clotho or ESC-50, the verdicts on the paper's claims."""
     encoders: encoder_study.EncoderStudy | None = None
     """In place of `study`, where the encoders are compared."""
 
@@ -69,41 +74,78 @@ class DemoResult:
         }
 
 
+@dataclass(frozen=True)
+class _Experiment:
+    files: Mapping[str, str]
+    """The text of each, by its path in the project."""
+    shares: Sequence[Sequence[str]] = ((), ())
+    """The models that each of two processes trains."""
+    finish: Callable[[run.Decoded], Study | encoder_study.EncoderStudy] | None = None
+    store_features: Callable[[Path], None] | None = None
+    """Where the models take those in place of audio."""
+
+    @property
+    def models_file(self) -> str:
+        return ALL_MODELS_FILE if ALL_MODELS_FILE in self.files else PROJECT_FILE
+
+
 def demo(
     folder: str | Path = DEFAULT_FOLDER,
     *,
     device: str = "auto",
     esc50: str | Path | None = None,
     encoders: bool = False,
+    clotho: str | Path | None = None,
+    keywords: str | Path | None = None,
 ) -> DemoResult:
     """Make a project in `folder`, train its models, decode its ensembles, and write the report.
 
-    With `esc50`, the folder of that data set, it tests the paper's claims on real recordings.
-    With `encoders` too, it compares a frozen Whisper encoder with CNN14 on them instead.
+    With `clotho` and `keywords`, the folders of its captions and of predicted keywords, it tests
+    the paper's claims on real captions. With `esc50`, the folder of that data set, it tests them
+    on real recordings, or with `encoders` compares a frozen Whisper encoder with CNN14 on those.
     A second run goes on where the first stopped.
     """
-    folder = Path(folder)
-    if esc50 is None:
-        if encoders:
-            raise AacselError("--encoders compares them on real recordings, so it needs --esc50.")
-        files, models = demo_project.project_files(), PROJECT_FILE
+    if encoders and esc50 is None:
+        raise AacselError("--encoders compares them on real recordings, so it needs --esc50.")
+    if clotho is not None or keywords is not None:
+        if clotho is None or keywords is None or esc50 is not None:
+            raise AacselError("The study on Clotho needs --clotho and --keywords, and no --esc50.")
+        experiment = _on_keywords(Path(clotho).expanduser(), Path(keywords).expanduser())
+    elif esc50 is None:
+        experiment = _Experiment(demo_project.project_files(), demo_project.SHARES)
     elif encoders:
-        files, models = encoder_study.project_files(Path(esc50)), PROJECT_FILE
+        files = encoder_study.project_files(Path(esc50))
+        experiment = _Experiment(files, finish=run.finish_encoder_study)
     else:
-        files, models = study_project.project_files(Path(esc50)), study_project.ALL_MODELS_FILE
-    _write_project({folder / name: text for name, text in files.items()})
+        files = esc50_project.project_files(Path(esc50))
+        experiment = _Experiment(files, finish=run.finish_scene_study)
+    folder = Path(folder)
+    _write_project({folder / name: text for name, text in experiment.files.items()})
+    if experiment.store_features:
+        experiment.store_features(folder / clotho_project.FEATURES_FOLDER)
+    config = folder / experiment.models_file
     with ExitStack() as stack:
-        second = _train_on_two_cores(folder / models, device, stack) if esc50 is None else None
-        train(config=folder / models, device=device, checkpoint_minutes=1)
-        is_study = esc50 is not None and not encoders
-        return run_experiment(folder, device, is_study=is_study, encoders=encoders, second=second)
+        second = _train_on_two_cores(config, experiment.shares, device, stack)
+        train(config=config, device=device, checkpoint_minutes=1)
+        return _run(experiment, folder, device, second)
 
 
-def _train_on_two_cores(config: Path, device: str, stack: ExitStack) -> SecondProcess | None:
+def _on_keywords(clotho: Path, folder: Path) -> _Experiment:
+    keywords = keywords_by_split(clotho, folder)
+    # A download that fails should do so now, and not after an hour of training.
+    for model in clotho_project.SENTENCE_MODEL, clotho_project.JUDGE_MODEL:
+        sentence_files.find(model)
+    files, store = clotho_project.project_files(clotho, keywords), partial(write_features, keywords)
+    return _Experiment(files, clotho_project.SHARES, run.finish_keyword_study, store)
+
+
+def _train_on_two_cores(
+    config: Path, shares: Sequence[Sequence[str]], device: str, stack: ExitStack
+) -> SecondProcess | None:
     """If there are two, and work for both. The second process ends with the `stack`."""
     models = read_project(config).models
     left = {name for name, model in models.items() if model.folder and not is_trained(model.folder)}
-    ours, theirs = ([name for name in share if name in left] for share in demo_project.SHARES)
+    ours, theirs = ([name for name in share if name in left] for share in shares)
     if not (ours and theirs) or usable_cores() < 2 or launched() or pick_device(device) != "cpu":
         return None
     second = stack.enter_context(SecondProcess())
@@ -118,19 +160,14 @@ def _write_project(files: Mapping[Path, str]) -> None:
         if path.exists() and read_text(path).splitlines() != text.splitlines():
             raise AacselError(
                 f"{path}: is not the demo's file. Give the demo an empty folder, or go on with "
-                "the --esc50 and --encoders that this one was made with, if any."
+                "the --esc50, --encoders, --clotho or --keywords that this one was made with."
             )
     for path, text in files.items():
         write_text(path, text)
 
 
-def run_experiment(
-    folder: Path,
-    device: str,
-    *,
-    is_study: bool = False,
-    encoders: bool = False,
-    second: SecondProcess | None = None,
+def _run(
+    experiment: _Experiment, folder: Path, device: str, second: SecondProcess | None
 ) -> DemoResult:
     """Both of the paper's tables for a trained project that has validation and test data."""
     project = read_project(folder / PROJECT_FILE)
@@ -138,6 +175,7 @@ def run_experiment(
         selector = open_selector(project, loader)
         if (test := selector.test) is None:
             raise AacselError(f"{project.path}: has no test data.")
+        has_audio = experiment.store_features is None
         names, ensembles = list(project.ensembles), {}
         half = (len(names) + 1) // 2
         with progress.task("Decoding ensembles", len(names)) as advance:
@@ -150,19 +188,26 @@ def run_experiment(
             with (
                 second.meanwhile("decode", project.path, names[half:]) if second else nullcontext()
             ):
-                _export(test.split, folder)
+                if has_audio:
+                    _export(test.split, folder)
                 select(names[:half])
             select(names[half:])
         members = list(selector.members.values())
-        if is_study:
-            members = project_members(read_project(folder / study_project.ALL_MODELS_FILE), loader)
+        if experiment.models_file != PROJECT_FILE:
+            members = project_members(read_project(folder / experiment.models_file), loader)
         said = {member.name: member.captions(test.split, project.decoding) for member in members}
         scorer = test.scorer
         deaf = {name: scorer.score(_shuffled(own)).scores["cider_d"] for name, own in said.items()}
-        study = finish_study(project, selector, scorer, said, ensembles) if is_study else None
-        compared = finish_encoder_study(project, scorer, said, ensembles) if encoders else None
-        page = write_selected_report(selector, ensembles, folder / DEFAULT_OUTPUT, _REPORT_AUDIO_MB)
-    return DemoResult(folder, compare(scorer, said), ensembles, deaf, page.path, study, compared)
+        result = DemoResult(folder, compare(scorer, said), ensembles, deaf)
+        decoded = run.Decoded(project, selector, test, said, ensembles)
+        found = experiment.finish(decoded) if experiment.finish else None
+        if has_audio:
+            output = folder / DEFAULT_OUTPUT
+            page = write_selected_report(selector, ensembles, output, _REPORT_AUDIO_MB)
+            result = replace(result, report=page.path)
+    if isinstance(found, Study):
+        return replace(result, study=found)
+    return replace(result, encoders=found)
 
 
 def _shuffled(captions: Mapping[str, str]) -> dict[str, str]:

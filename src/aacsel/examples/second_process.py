@@ -73,29 +73,33 @@ class SecondProcess:
 
 
 def _train(config: Path, names: Sequence[str]) -> None:
-    """Once the project's first model has got through the stages that all of them share."""
+    _wait_for_pretraining(config)
+    train(names, config=config, device="cpu", checkpoint_minutes=1)
+
+
+def _wait_for_pretraining(config: Path) -> None:
+    """Until the project's first model has got through the stages that all of them share."""
     # The wait is used for imports, and to generate the audio.
     import aacsel.training.trainer  # noqa: F401
     from aacsel.training.checkpoints import Checkpoints
 
     project = read_project(config)
     first = next(entry.folder for entry in project.models.values() if entry.folder)
-    for source in (
-        *read_recipe(first / RECIPE_FILE, {}).stages["finetune"].data,
-        *project.data.values(),
-    ):
+    stages = read_recipe(first / RECIPE_FILE, {}).stages
+    if "pretrain" not in stages:
+        return
+    for source in (*stages["finetune"].data, *project.data.values()):
         for clip in source.read():
             audio_of(clip)
 
     def is_pretrained() -> bool:
-        stages = (path for path in stage_folders(first) if path.name.startswith("pretrain"))
+        folders = (path for path in stage_folders(first) if path.name.startswith("pretrain"))
         with suppress(AacselError):  # A checkpoint may be replaced as it is read.
-            return any((state := Checkpoints(path).last()) and state.finished for path in stages)
+            return any((state := Checkpoints(path).last()) and state.finished for path in folders)
         return False
 
     while not (is_pretrained() or is_trained(first)):
         time.sleep(_SECONDS_BETWEEN_LOOKS)
-    train(names, config=config, device="cpu", checkpoint_minutes=1)
 
 
 def _decode(config: Path, names: Sequence[str]) -> None:

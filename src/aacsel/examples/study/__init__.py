@@ -1,1 +1,1 @@
-"""The claims of Kim et al. (2023), tested on scenes of real recordings."""
+"""The claims of Kim et al. (2023), tested on real data. What both studies share is here."""

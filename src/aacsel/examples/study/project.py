@@ -1,198 +1,60 @@
-"""The files of the study's project."""
+"""What every study's project holds: its files' names, and the paper's ensembles."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
-from aacsel.examples.demo_project import PAPER_ENSEMBLES, VARIANTS
-from aacsel.examples.soundscapes.esc50 import files_by_class
-from aacsel.project import PROJECT_FILE, RECIPE_FILE
+from aacsel.examples.demo_project import PAPER_ENSEMBLES
 
 ALL_MODELS_FILE = "all-models.toml"
 CAPTIONS_FOLDER = "captions"
-NO_PAIRMIX, RL_END, RL_FLUENT = "no-pairmix", "pairmix-rl-end", "pairmix-rl-fluent"
 MIXED, GUARDED, SWEEP, GREEDY = "ratio-4-1", "paper-7-guard", "sweep", "greedy"
 LOG_SUFFIX = "-log"
-_TRAINING_FOLDS, _VALIDATION_FOLDS, _TEST_FOLDS = [1, 2, 3], [4], [5]
-
-
-@dataclass(frozen=True)
-class Size:
-    """Scenes per split, steps per stage, and the longest caption."""
-
-    tagging: int = 16_000
-    pretraining: int = 6000
-    training: int = 6000
-    validation: int = 300
-    test: int = 600
-    tagging_steps: int = 3200
-    pretrain_steps: int = 1200
-    finetune_steps: int = 2000
-    scst_steps: int = 200
-    max_tokens: int = 30
-    whisper_training: int = 9000
-    """This and the next four are for the study of encoders."""
-    whisper_steps: int = 2600
-    cnn14_training: int = 3000
-    cnn14_tagging_steps: int = 600
-    cnn14_finetune_steps: int = 800
-
-
-SIZE = Size()
-
-_BASE_RECIPE = """\
-# What the study's models share. The stages, augmentations and batch size are those of Kim et al.
-# (2023), and the sizes and learning rates suit a CPU. Tagging stands in for PANNs' weights.
-format = 1
-preset = "small"
-seed = 0
-
-[encoder]
-dropout = 0.0
-
-[bart]
-encoder_layers = 1
-feed_forward = 256
-dropout = 0.0
-
-[tagging]
-data = {tagging}
-steps = {size.tagging_steps}
-learning_rate = 2.5e-3
-schedule = "cosine"
-
-[pretrain]
-data = {pretraining}
-steps = {size.pretrain_steps}
-learning_rate = 2e-3
-schedule = "cosine"
-freeze_encoder = true
-pairmix = {{ weight = 0.5, clips = 2 }}
-spec_augment = {{ max_frames = 16, max_mels = 4 }}
-
-[finetune]
-data = {training}
-steps = {size.finetune_steps}
-schedule = "cosine"
-"""
-
-# As in the paper, a 1 in a name means the higher learning rate and a 2 the lower.
-_FINETUNE_RATES = {1: 2e-3, 2: 1e-3}
-_SCST_RATES = {1: 2e-4, 2: 1e-4}
-
-# Each differs from the model that it extends in one setting.
-_CONTROLS: dict[str, tuple[str, dict[str, Any]]] = {
-    NO_PAIRMIX: ("pairmix-1", {"pretrain": {"pairmix": False}}),
-    RL_END: ("pairmix-rl-1", {"scst": {"reward_end_token": True}}),
-    RL_FLUENT: (RL_END, {"scst": {"fluency_penalty": 0.9}}),
-}
+PAPER = tuple(f"paper-{number}" for number in range(1, 8))
+# The rule and the guard are spelt out, so that no default decides what is compared.
+_PLAIN = {"average": "probabilities", "guard": False}
+Tables = dict[str, dict[str, Any]]
 
 
 def ratio_name(ratio: str) -> str:
     return f"ratio-{ratio.replace(':', '-')}"
 
 
-def data_sets(esc50: Path) -> dict[str, tomlkit.items.InlineTable]:
-    """The scenes for each use. ESC-50 is checked first."""
-    esc50 = esc50.expanduser()
-    for folds in _TRAINING_FOLDS, _VALIDATION_FOLDS, _TEST_FOLDS:
-        files_by_class(esc50, folds)
-    return {
-        "tagging": _scenes(esc50, "tagging", _TRAINING_FOLDS, SIZE.tagging, 0.5),
-        "pretraining": _scenes(esc50, "pretraining", _TRAINING_FOLDS, SIZE.pretraining, 0.7),
-        "validation": _scenes(esc50, "validation", _VALIDATION_FOLDS, SIZE.validation),
-        "test": _scenes(esc50, "test", _TEST_FOLDS, SIZE.test),
-    }
-
-
-def training_scenes(esc50: Path, clips: int) -> tomlkit.items.InlineTable:
-    return _scenes(esc50.expanduser(), "training", _TRAINING_FOLDS, clips)
-
-
-def project_files(esc50: Path) -> dict[str, str]:
-    """The text of each file, by its path in the project."""
-    data, training = data_sets(esc50), training_scenes(esc50, SIZE.training)
-    tagging, pretraining = data.pop("tagging"), data.pop("pretraining")
-    common = {"data": data, "decoding": {"max_tokens": SIZE.max_tokens}}
-    recipes, paper = _recipes(training), [variant.name for variant in VARIANTS]
-    return {
-        PROJECT_FILE: toml_text(
-            "The paper's seven models, and every ensemble that the study decodes.",
-            **common,
-            models={name: _model(name) for name in paper},
-            ensembles=_ensembles(),
-        ),
-        ALL_MODELS_FILE: toml_text(
-            "The paper's seven models and three controls, which join no ensemble.",
-            **common,
-            models={name: _model(name) for name in recipes},
-        ),
-        "models/base.toml": _BASE_RECIPE.format(
-            size=SIZE,
-            tagging=tagging.as_string(),
-            pretraining=pretraining.as_string(),
-            training=training.as_string(),
-        ),
-        **{f"models/{name}/{RECIPE_FILE}": recipe for name, recipe in recipes.items()},
-    }
-
-
 def toml_text(comment: str, **tables: Any) -> str:
     return f"# {comment}\n" + tomlkit.dumps({"format": 1, **tables})
 
 
-def _scenes(
-    esc50: Path, split: str, folds: list[int], clips: int, single_share: float = 0.33
-) -> tomlkit.items.InlineTable:
+def inline(**values: Any) -> tomlkit.items.InlineTable:
     table = tomlkit.inline_table()
-    table.update(reader="esc50-scenes", path=esc50.resolve().as_posix(), folds=folds)
-    table.update(split=split, clips=clips, single_share=single_share)
+    table.update(values)
     return table
 
 
-def _model(name: str) -> dict[str, Any]:
+def model_table(name: str) -> dict[str, Any]:
     folder = f"models/{name}"
     test = f"{CAPTIONS_FOLDER}/{name}.json"
     files = {"validation": f"{folder}/preds-validation.json", "test": test}
     return {"path": folder, "predictions": files}
 
 
-def _recipes(training: tomlkit.items.InlineTable) -> dict[str, str]:
-    recipes = {}
-    for variant in VARIANTS:
-        finetune = {"learning_rate": _FINETUNE_RATES[variant.rate], "synonyms": variant.synonyms}
-        stages: dict[str, Any] = {"finetune": finetune}
-        if variant.rl:
-            stages["scst"] = {
-                "data": training,
-                "steps": SIZE.scst_steps,
-                "learning_rate": _SCST_RATES[variant.rate],
-                "schedule": "cosine",
-                "reward_end_token": False,
-                "fluency_penalty": 0.0,
-            }
-        about = f"The paper's {variant.title}, at a small size."
-        recipes[variant.name] = toml_text(about, extends="../base.toml", **stages)
-    for name, (twin, change) in _CONTROLS.items():
-        about = f"A control: {twin} with one setting changed."
-        recipes[name] = toml_text(about, extends=f"../{twin}/{RECIPE_FILE}", **change)
-    return recipes
+def paper_ensembles() -> Tables:
+    """The seven of its Table 2, and the ratio that it recommends."""
+    tables = tomlkit.parse(PAPER_ENSEMBLES).unwrap()["ensembles"]
+    tables[MIXED] = {"strategy": "rl-ratio", "ratio": "4:1"}
+    return {name: entry | _PLAIN for name, entry in tables.items()}
 
 
-def _ensembles() -> dict[str, dict[str, Any]]:
-    """The rule and the guard are spelt out, so that no default decides what is compared."""
-    mixed = {"strategy": "rl-ratio", "ratio": "4:1"}
-    twice = tomlkit.parse(PAPER_ENSEMBLES).unwrap()["ensembles"] | {MIXED: mixed}
-    plain = {"average": "probabilities", "guard": False}
-    logs = plain | {"average": "log-probabilities"}
+def by_log_probabilities(tables: Mapping[str, dict[str, Any]]) -> Tables:
+    logs = {"average": "log-probabilities"}
+    return {name + LOG_SUFFIX: entry | logs for name, entry in tables.items()}
+
+
+def further_ensembles() -> Tables:
     return {
-        **{name: entry | plain for name, entry in twice.items()},
-        **{name + LOG_SUFFIX: entry | logs for name, entry in twice.items()},
-        SWEEP: {"strategy": "rl-ratio", "sweep": True, **plain},
-        GUARDED: twice["paper-7"] | plain | {"guard": True},
-        GREEDY: {"strategy": "greedy", **plain, "guard": True},
+        SWEEP: {"strategy": "rl-ratio", "sweep": True, **_PLAIN},
+        GUARDED: paper_ensembles()["paper-7"] | {"guard": True},
+        GREEDY: {"strategy": "greedy", **_PLAIN, "guard": True},
     }

@@ -7,18 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from aacsel.examples.soundscapes.esc50 import Scene
-from aacsel.examples.study import project
-from aacsel.examples.study.results import (
-    STUDY_FORMAT,
-    Comparison,
-    Finding,
-    Naming,
-    evaluate_claims,
-    naming,
-)
+from aacsel.examples.study.claims import Finding, evaluate_claims, pair
+from aacsel.examples.study.esc50 import project
+from aacsel.examples.study.esc50.results import Naming, naming
+from aacsel.examples.study.project import toml_text
+from aacsel.examples.study.results import STUDY_FORMAT
 from aacsel.project import PROJECT_FILE, RECIPE_FILE
 from aacsel.scoring.comparison import ScoreReport
 
@@ -37,14 +31,14 @@ def project_files(esc50: Path) -> dict[str, str]:
 
     greedy = {"strategy": "greedy", "method": "consensus", "n_best": 3}
     return {
-        PROJECT_FILE: project.toml_text(
+        PROJECT_FILE: toml_text(
             "Two models on different encoders, reranked with and without their likelihoods.",
             data={name: data[name] for name in ("validation", "test")},
             decoding={"max_tokens": size.max_tokens},
             models={name: {"path": f"models/{name}"} for name in (WHISPER, CNN14)},
             ensembles={RERANKED: greedy, LIKELIHOOD: greedy | {"features": ["likelihood"]}},
         ),
-        f"models/{WHISPER}/{RECIPE_FILE}": project.toml_text(
+        f"models/{WHISPER}/{RECIPE_FILE}": toml_text(
             "A small BART on the first layers of Whisper's encoder, which is frozen.",
             preset="small",
             pretrained_encoder=WHISPER_SOURCE,
@@ -52,7 +46,7 @@ def project_files(esc50: Path) -> dict[str, str]:
             bart=_BART,
             finetune=stage(size.whisper_training, size.whisper_steps) | {"batch_size": 32},
         ),
-        f"models/{CNN14}/{RECIPE_FILE}": project.toml_text(
+        f"models/{CNN14}/{RECIPE_FILE}": toml_text(
             "The same BART on a narrow CNN14, briefly trained as a tagger and then frozen.",
             preset="small",
             encoder={"dropout": 0.0},
@@ -86,16 +80,15 @@ def summarise(report: ScoreReport, scenes: Sequence[Scene]) -> EncoderStudy:
         "With them, it beats Whisper alone": (LIKELIHOOD, WHISPER),
     }
     claims = {
-        claim: [Comparison(f"{a} − {b}", metric, [a], [b]) for metric in ("cider_d", "spider_fl")]
+        claim: [pair(metric, a, b) for metric in ("cider_d", "spider_fl")]
         for claim, (a, b) in pairs.items()
     }
     per_clip = {name: system.per_clip for name, system in systems.items()}
-    overlapping = np.array([scene.kind == "overlapping" for scene in scenes])
     return EncoderStudy(
         len(scenes),
         {name: system.scores for name, system in systems.items()},
         {name: naming(system.captions, scenes) for name, system in systems.items()},
-        evaluate_claims(claims, per_clip, overlapping),
+        evaluate_claims(claims, per_clip),
         report.estimated,
         report.signature,
     )

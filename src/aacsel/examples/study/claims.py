@@ -1,0 +1,118 @@
+"""Claims, the one rule for their verdicts, and those of the paper that every study tests."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.examples.study.project import MIXED
+from aacsel.scoring.comparison import DEFAULT_RESAMPLES
+from aacsel.scoring.resampling import interval, resampled_totals
+
+Verdict = Literal["held", "not held", "too close to tell"]
+PerClip = Mapping[str, Mapping[str, NDArray[np.float64]]]
+"""By system, then by metric: one score per test clip."""
+Mask = NDArray[np.bool_]
+
+RULE = (
+    "Each comparison is a difference between mean scores on the same test clips, with its 95% "
+    "paired bootstrap interval. A claim held if every one of its intervals lies wholly on the "
+    "claimed side of zero, and did not hold if any of them has no part on that side. Otherwise it "
+    "is too close to tell."
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The claim that `metric` is higher, or else lower, for `systems` than for `against`."""
+
+    description: str
+    metric: str
+    systems: Sequence[str]
+    against: Sequence[str]
+    higher: bool = True
+    only_overlapping: bool = False
+
+
+@dataclass(frozen=True)
+class Difference:
+    comparison: Comparison
+    difference: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: str
+    verdict: Verdict
+    evidence: Sequence[Difference]
+
+
+Claims = Mapping[str, Sequence[Comparison]]
+
+
+def pair(metric: str, system: str, against: str, *, higher: bool = True) -> Comparison:
+    return Comparison(f"{system} − {against}", metric, [system], [against], higher)
+
+
+def gets_both(rl: Sequence[str], suffix: str = "") -> list[Comparison]:
+    """Higher scores than the ensemble without RL, and fewer broken captions than `rl` models."""
+    mixed, no_rl = MIXED + suffix, f"paper-1{suffix}"
+    return [
+        pair("spider", mixed, no_rl),
+        pair("spider_fl", mixed, no_rl),
+        Comparison(f"{mixed} − the {len(rl)} RL models", "fer", [mixed], rl, higher=False),
+    ]
+
+
+def paper_claims(
+    starts: Mapping[str, str], synonyms: Mapping[str, str], rival_ratio: str
+) -> Claims:
+    """`starts` has each RL model's start, and `synonyms` the twin of each model that has them.
+
+    `rival_ratio` is the best of the sweep's other ensembles on the validation clips.
+    """
+    rl, twins = ([*starts], [*starts.values()]), ([*synonyms], [*synonyms.values()])
+    after_rl = f"the {len(starts)} RL models − their starts"
+    with_synonyms = f"the {len(synonyms)} models with them − their twins"
+    return {
+        "Synonyms help a little": [Comparison(with_synonyms, "spider", *twins)],
+        "SCST raises SPIDEr": [Comparison(after_rl, "spider", *rl)],
+        "SCST breaks sentences": [Comparison(after_rl, "fer", *rl)],
+        "A 4:1 ensemble gets both": gets_both([*starts]),
+        "4:1 is the best ratio": [pair("spider_fl", MIXED, rival_ratio)],
+    }
+
+
+def evaluate_claims(
+    claims: Claims, scores: PerClip, overlapping: Mask | None = None
+) -> list[Finding]:
+    findings = []
+    for claim, comparisons in claims.items():
+        evidence = [measure(comparison, scores, overlapping) for comparison in comparisons]
+        findings.append(Finding(claim, _verdict(evidence), evidence))
+    return findings
+
+
+def measure(comparison: Comparison, scores: PerClip, overlapping: Mask | None = None) -> Difference:
+    ours, theirs = (
+        np.mean([scores[name][comparison.metric] for name in side], axis=0)
+        for side in (comparison.systems, comparison.against)
+    )
+    gaps = (ours - theirs)[overlapping] if comparison.only_overlapping else ours - theirs
+    (totals,) = resampled_totals([gaps[:, None]], DEFAULT_RESAMPLES, seed=0)
+    return Difference(comparison, float(gaps.mean()), interval(totals[:, 0] / len(gaps)))
+
+
+def _verdict(evidence: Sequence[Difference]) -> Verdict:
+    on_claimed_side = [
+        [end > 0 if item.comparison.higher else end < 0 for end in item.interval]
+        for item in evidence
+    ]
+    if not all(map(any, on_claimed_side)):
+        return "not held"
+    return "held" if all(map(all, on_claimed_side)) else "too close to tell"

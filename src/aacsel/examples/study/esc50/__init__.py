@@ -1,0 +1,1 @@
+"""The study on scenes of real recordings, whose captions are generated."""
