@@ -99,13 +99,14 @@ def test_the_study_runs_resumes_and_writes_what_the_commands_give(data, cli, mon
     assert first.code == 0, first.err
     results = json.loads(Path("study/results.json").read_text())
     page = Path("study/results.md").read_text(encoding="utf-8")
-    assert [len(results[part]) for part in ("models", "ensembles", "sweep")] == [10, 14, 19]
+    assert [len(results[part]) for part in ("models", "ensembles", "sweep")] == [10, 17, 19]
     for finding in results["claims"] + results["further_claims"] + results["recipe_claims"]:
         assert f"| {finding['claim']} | {finding['verdict']} |" in page
     assert "not audio" in page and "not audio" in " ".join(first.out.split())
     assert "<svg" in Path("study/figure-2.svg").read_text(encoding="utf-8")
     members = {name for one in results["ensembles"].values() for name in one["members"]}
     assert members == {*project.SEEDS, *project.RL}
+    assert {*results["ensembles"]["four-with-rl-1"]["members"]} == {*project.SEEDS, "rl-1"}
 
     def card(name):
         return read_card(Path("study/models", name))

@@ -34,6 +34,8 @@ TWINS = {"xe-ss-3": "xe-1", "xe-ss-4": "xe-2"}
 RL = {"rl-1": "xe-1", "rl-2": "xe-2", "rl-ss-4": "xe-ss-4"}
 ANCHORED = {name.replace("rl", "anchored"): start for name, start in RL.items()}
 """These two give each model's start."""
+FOUR_WITH = {f"four-with-{name}": name for name in RL}
+"""4:1 with each RL model in turn. The paper's rule takes the best, which may need no mending."""
 # For two cores. The last of the second share starts from the first of the first.
 SHARES = (
     ("xe-ss-4", "xe-1", "rl-1", "anchored-1", "rl-ss-4"),
@@ -43,6 +45,8 @@ SHARES = (
 _BART: dict[str, float] = {"width": 128, "encoder_layers": 1, "decoder_layers": 2}
 _BART |= {"feed_forward": 128, "positions": 128, "max_vocabulary": 3000, "dropout": 0.1}
 _FINETUNE = {"batch_size": 32, "learning_rate": 1.5e-3, "schedule": "cosine", "label_smoothing": 0}
+# Only some nouns have synonyms. At the paper's share of 0.5, "individual" outnumbers "person".
+_SYNONYMS = inline(share=0.1)
 _SCST = {"batch_size": 24, "samples": 5, "baseline": "mean"}
 _SCST |= {"learning_rate": 3e-4, "schedule": "cosine"}
 PLAIN_SCST = _SCST | {"temperature": 0.7, "reward_end_token": False}
@@ -108,7 +112,7 @@ def _recipes(training: Any) -> dict[str, str]:
             "Cross-entropy alone.",
             extends="../base.toml",
             seed=seed,
-            finetune={"synonyms": name in TWINS},
+            finetune={"synonyms": _SYNONYMS if name in TWINS else False},
         )
         for name, seed in SEEDS.items()
     }
@@ -124,9 +128,11 @@ def _recipes(training: Any) -> dict[str, str]:
 
 def _ensembles() -> Tables:
     paper = paper_ensembles()
+    plain = {key: paper[MIXED][key] for key in ("average", "guard")}
     by_meaning = {"strategy": "greedy", "method": "consensus", "n_best": 3, "guard": True}
     return {
         **paper,
+        **{name: {"members": [*SEEDS, rl], **plain} for name, rl in FOUR_WITH.items()},
         **by_log_probabilities({MIXED: paper[MIXED]}),
         MIXED_GUARDED: paper[MIXED] | {"guard": True},
         **further_ensembles(),

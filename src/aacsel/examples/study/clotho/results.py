@@ -18,7 +18,7 @@ from aacsel.examples.study.claims import (
     paper_claims,
 )
 from aacsel.examples.study.clotho import project
-from aacsel.examples.study.clotho.project import ANCHORED, RL, TWINS
+from aacsel.examples.study.clotho.project import ANCHORED, FOUR_WITH, RL, TWINS
 from aacsel.examples.study.project import GREEDY, GUARDED, LOG_SUFFIX, MIXED, PAPER
 from aacsel.examples.study.results import JUDGED, Example, Scored, Study
 from aacsel.scoring.catalog import MEANING_SCORES
@@ -86,11 +86,19 @@ def _after(starts: Mapping[str, str], metric: str, *, higher: bool = True) -> Co
 
 
 def _claims(rival_ratio: str) -> Claims:
-    mixed = Comparison("paper-2 to paper-7 − paper-1", "spider", PAPER[1:], PAPER[:1])
+    with_rl = Comparison("paper-2 to paper-7 − paper-1", "spider", PAPER[1:], PAPER[:1])
     return {
         **paper_claims(RL, TWINS, rival_ratio),
+        **{
+            f"4:1 gets both with {rl}": [
+                pair("spider", mixed, PAPER[0]),
+                pair("spider_fl", mixed, PAPER[0]),
+                pair("fer", mixed, rl, higher=False),
+            ]
+            for mixed, rl in FOUR_WITH.items()
+        },
         "SCST lowers SPIDEr-FL": [_after(RL, "spider_fl", higher=False)],
-        "RL members raise an ensemble's SPIDEr": [mixed],
+        "RL members raise an ensemble's SPIDEr": [with_rl],
     }
 
 
