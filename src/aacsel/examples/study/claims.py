@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.examples.study.project import MIXED
+from aacsel.examples.study.project import MIXED, PAPER
 from aacsel.scoring.comparison import DEFAULT_RESAMPLES
 from aacsel.scoring.resampling import interval, resampled_totals
 
@@ -59,13 +59,13 @@ def pair(metric: str, system: str, against: str, *, higher: bool = True) -> Comp
     return Comparison(f"{system} − {against}", metric, [system], [against], higher)
 
 
-def gets_both(rl: Sequence[str], suffix: str = "") -> list[Comparison]:
+def gets_both(rl: Sequence[str], mixed: str = MIXED, no_rl: str = PAPER[0]) -> list[Comparison]:
     """Higher scores than the ensemble without RL, and fewer broken captions than `rl` models."""
-    mixed, no_rl = MIXED + suffix, f"paper-1{suffix}"
+    against = rl[0] if len(rl) == 1 else f"the {len(rl)} RL models"
     return [
         pair("spider", mixed, no_rl),
         pair("spider_fl", mixed, no_rl),
-        Comparison(f"{mixed} − the {len(rl)} RL models", "fer", [mixed], rl, higher=False),
+        Comparison(f"{mixed} − {against}", "fer", [mixed], rl, higher=False),
     ]
 
 

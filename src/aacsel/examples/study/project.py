@@ -15,7 +15,7 @@ MIXED, GUARDED, SWEEP, GREEDY = "ratio-4-1", "paper-7-guard", "sweep", "greedy"
 LOG_SUFFIX = "-log"
 PAPER = tuple(f"paper-{number}" for number in range(1, 8))
 # The rule and the guard are spelt out, so that no default decides what is compared.
-_PLAIN = {"average": "probabilities", "guard": False}
+PLAIN_DECODING = {"average": "probabilities", "guard": False}
 Tables = dict[str, dict[str, Any]]
 
 
@@ -44,7 +44,7 @@ def paper_ensembles() -> Tables:
     """The seven of its Table 2, and the ratio that it recommends."""
     tables = tomlkit.parse(PAPER_ENSEMBLES).unwrap()["ensembles"]
     tables[MIXED] = {"strategy": "rl-ratio", "ratio": "4:1"}
-    return {name: entry | _PLAIN for name, entry in tables.items()}
+    return {name: entry | PLAIN_DECODING for name, entry in tables.items()}
 
 
 def by_log_probabilities(tables: Mapping[str, dict[str, Any]]) -> Tables:
@@ -54,7 +54,7 @@ def by_log_probabilities(tables: Mapping[str, dict[str, Any]]) -> Tables:
 
 def further_ensembles() -> Tables:
     return {
-        SWEEP: {"strategy": "rl-ratio", "sweep": True, **_PLAIN},
+        SWEEP: {"strategy": "rl-ratio", "sweep": True, **PLAIN_DECODING},
         GUARDED: paper_ensembles()["paper-7"] | {"guard": True},
-        GREEDY: {"strategy": "greedy", **_PLAIN, "guard": True},
+        GREEDY: {"strategy": "greedy", **PLAIN_DECODING, "guard": True},
     }

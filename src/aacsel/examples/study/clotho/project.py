@@ -11,6 +11,7 @@ from aacsel.examples.study.clotho.keywords import TEST, TRAINING, VALIDATION, Ke
 from aacsel.examples.study.project import (
     ALL_MODELS_FILE,
     MIXED,
+    PLAIN_DECODING,
     Tables,
     by_log_probabilities,
     further_ensembles,
@@ -128,11 +129,10 @@ def _recipes(training: Any) -> dict[str, str]:
 
 def _ensembles() -> Tables:
     paper = paper_ensembles()
-    plain = {key: paper[MIXED][key] for key in ("average", "guard")}
     by_meaning = {"strategy": "greedy", "method": "consensus", "n_best": 3, "guard": True}
     return {
         **paper,
-        **{name: {"members": [*SEEDS, rl], **plain} for name, rl in FOUR_WITH.items()},
+        **{name: {"members": [*SEEDS, rl], **PLAIN_DECODING} for name, rl in FOUR_WITH.items()},
         **by_log_probabilities({MIXED: paper[MIXED]}),
         MIXED_GUARDED: paper[MIXED] | {"guard": True},
         **further_ensembles(),

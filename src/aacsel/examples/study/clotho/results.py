@@ -13,6 +13,7 @@ from aacsel.examples.study.claims import (
     Difference,
     Finding,
     evaluate_claims,
+    gets_both,
     measure,
     pair,
     paper_claims,
@@ -89,14 +90,7 @@ def _claims(rival_ratio: str) -> Claims:
     with_rl = Comparison("paper-2 to paper-7 − paper-1", "spider", PAPER[1:], PAPER[:1])
     return {
         **paper_claims(RL, TWINS, rival_ratio),
-        **{
-            f"4:1 gets both with {rl}": [
-                pair("spider", mixed, PAPER[0]),
-                pair("spider_fl", mixed, PAPER[0]),
-                pair("fer", mixed, rl, higher=False),
-            ]
-            for mixed, rl in FOUR_WITH.items()
-        },
+        **{f"4:1 gets both with {rl}": gets_both([rl], mixed) for mixed, rl in FOUR_WITH.items()},
         "SCST lowers SPIDEr-FL": [_after(RL, "spider_fl", higher=False)],
         "RL members raise an ensemble's SPIDEr": [with_rl],
     }

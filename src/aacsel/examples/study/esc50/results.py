@@ -46,7 +46,9 @@ def _further_claims(best_model: str) -> Claims:
         "Log-probabilities average better": [
             Comparison("the paper's 7 ensembles, log − plain", "spider_fl", logs, PAPER)
         ],
-        "With them, 4:1 gets both": gets_both([*_STARTS], LOG_SUFFIX),
+        "With them, 4:1 gets both": gets_both(
+            [*_STARTS], MIXED + LOG_SUFFIX, PAPER[0] + LOG_SUFFIX
+        ),
         "The guard raises SPIDEr-FL": [pair("spider_fl", GUARDED, "paper-7")],
         "The guard costs SPIDEr": [pair("spider", GUARDED, "paper-7", higher=False)],
         "greedy beats the best model": [pair("spider_fl", GREEDY, best_model)],
