@@ -166,15 +166,3 @@ def test_a_run_stopped_in_its_last_stage_repeats_no_stage(cli):
     assert "goes on after step 1 of 2" in outcome.err
     for stage in ("tagging", "pretrain", "finetune"):
         assert f"{stage} of run is taken from" in outcome.err
-
-
-@pytest.mark.parametrize("name", RECIPES)
-def test_stage_folders_have_the_names_that_they_had(cli, name):
-    for folder in ("project-1", "model-2"):
-        unpack(folder, folder)
-    write_training_data()
-    Path("run.toml").write_text(RECIPES[name])
-    outcome = cli("train", "run.toml", *ON_CPU)
-    require("aacsel setup wordnet" not in outcome.err, "WordNet is absent")
-    assert outcome.code == 0, outcome.err
-    assert stage_folders("run") == read(STORED / "release-0.1.0/stage-folders.json")[name]

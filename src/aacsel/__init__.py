@@ -4,7 +4,7 @@ from types import FunctionType as _Function
 
 import lazy_loader as _lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # __init__.pyi lists the exports. Each is imported on first use, so scoring never pays for torch.
 _export, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("api", "testing")]
