@@ -9,7 +9,6 @@ import pytest
 import soundfile
 
 import aacsel
-from support import require
 
 STORED = Path(__file__).with_name("stored")
 # The first release's guard lets these pass. In project-2 each wins against a clean caption.
@@ -20,15 +19,6 @@ LET_PASS = {
 }
 _SHORT = 'data = "train.csv"\nsteps = 1\n'
 _ENCODER = "[encoder]\nchannels = [4, 4, 8, 8, 8, 8]\n"
-RECIPES = {
-    "defaults": f"[tagging]\n{_SHORT}spec_augment = true\n[pretrain]\n{_SHORT}"
-    f"[finetune]\n{_SHORT}synonyms = true\n[scst]\n{_SHORT}",
-    "init": f'init = "project-1/model"\n[pretrain]\n{_SHORT}pairmix = false\nspec_augment = false',
-    "init-imported": f'init = "model-2/model"\n[finetune]\n{_SHORT}',
-    "pretrained": 'pretrained_encoder = "project-1/model"\npretrained_bart = "model-2/bart"\n'
-    f"{_ENCODER}[finetune]\n{_SHORT}",
-    "wordnet": f'{_ENCODER}[finetune]\n{_SHORT}synonyms = {{ source = "wordnet" }}',
-}
 ON_CPU = ("--device", "cpu", "--workers", 0)
 
 

@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 RECIPE_FILE = "recipe.toml"
 _SECONDS_TO_WAIT_FOR_LOCK = 60
+_RETIRED = "guard_by"
+"""Stored projects may still choose between two guards, of which one is left."""
 # A strategy may not have options of these names. Of an ensemble's other keys, its own comes first.
 _RESERVED = {"members", "weights", "strategy", "options", "method", "average"}
 
@@ -207,7 +209,9 @@ def read_project(path: Path) -> Project:
     for name in ensembles.keys() & models.keys():
         raise AacselError(f"{path}: {name!r} is both a model and an ensemble. Rename one.")
     data = settings.build(_Data, table.get("data", {}), f"{path}: [data]", base)
-    decoding = settings.build(DecodingOptions, table.get("decoding", {}), f"{path}: [decoding]")
+    search = settings.normal_keys(table.get("decoding", {}), where := f"{path}: [decoding]")
+    search.pop(_RETIRED, None)
+    decoding = settings.build(DecodingOptions, search, where)
     metrics = metric_tables(table, path)
     return Project(
         path, _by_split(data), models, ensembles, decoding, metrics, data.overlap, data.partial
@@ -219,14 +223,12 @@ def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> E
     strategy = next((keys[key] for key in keys if key.strip().lower() == "strategy"), None)
     theirs = _options_of(strategy) if strategy else set()
     given = settings.normal_keys(table, where, theirs - _RESERVED)
+    given.pop(_RETIRED, None)
     if strategy is not None:
         own = {setting.name for setting in fields(EnsembleEntry)} - (theirs - _RESERVED)
         options = {key: given.pop(key) for key in list(given) if key not in own}
         given["options"] = options | settings.normal_keys(given.get("options", {}), where, theirs)
     entry = settings.build(EnsembleEntry, given, where, base)
-    if entry.members and entry.guard and entry.guard_by is None:
-        # `--save` states it. An entry without it is from before `broken`, and keeps its captions.
-        entry = replace(entry, guard_by="fer")
     if entry.sentence_model and (base / entry.sentence_model).is_dir():
         entry = replace(entry, sentence_model=str(base / entry.sentence_model))
     for member in entry.members:

@@ -85,7 +85,7 @@ def candidate_lists(
         return lambda _, sounds: [one for (one,) in decoder.candidates([model], sounds)]
 
     decisive = asdict(replace(options, batch_size=1, cache_features=False))
-    rule = options.guard and guard.VERSIONS[options.guard_by]
+    rule = options.guard and guard.VERSION
     run = digest([identity, decisive, rule, n_best, samples])
     keys = dict.fromkeys(split.names, run) if identity else None
     shares = _by_clip(load, prepare, split, options.batch_size, description, keys, processes)

@@ -126,7 +126,7 @@ def _beams(model: StepModel, clips: Sequence[Audio], options: DecodingOptions) -
             kept = without_dangling_end(beam[0], words) if options.guard else beam[0]
             log_probs.setdefault(words.decode(kept), mean_log_prob(beam, options, rules))
         lists.append(list(log_probs.items()))
-    return fluent_first(lists, options.guard_by) if options.guard else lists
+    return fluent_first(lists) if options.guard else lists
 
 
 def _samples(

@@ -9,17 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aacsel.api import Caption, Vocabulary
-from aacsel.decoding.options import GuardRule
 from aacsel.scoring import broken
-from aacsel.scoring.estimates.fluency import FluencyEstimate, faults
+from aacsel.scoring.estimates.fluency import FluencyEstimate
 from aacsel.scoring.tokenizer import prepare
 
 Candidates = list[tuple[str, float]]
 """A clip's captions, best first, each with its length-normalised log-probability."""
 
-VERSIONS: dict[GuardRule, str] = {"fer": FluencyEstimate.version, "broken": broken.VERSION}
+VERSION = broken.VERSION
 _MOST_CACHED = 500_000
-_levels: dict[GuardRule, dict[Caption, int]] = {rule: {} for rule in VERSIONS}
+_levels: dict[Caption, int] = {}
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 # Not "in", "on" or "by": a car passes by, and a tap is turned on.
 _DANGLING = re.compile(
@@ -47,26 +46,21 @@ def without_dangling_end(tokens: list[int], vocabulary: Vocabulary) -> list[int]
     return tokens
 
 
-def fault_levels(rule: GuardRule, captions: Sequence[Caption]) -> NDArray[np.int8]:
+def fault_levels(captions: Sequence[Caption]) -> NDArray[np.int8]:
     """2 where `fer`'s estimate flags a caption, 1 for a fault that it lets pass, and else 0."""
-    cached = _levels[rule]
-    levels = {caption: cached.get(caption, -1) for caption in captions}
+    levels = {caption: _levels.get(caption, -1) for caption in captions}
     if new := [caption for caption, level in levels.items() if level < 0]:
         flagged = FluencyEstimate().statistics(new, {}).values[:, 0]
-        if rule == "broken":
-            reasons = broken.reasons(new)
-        else:
-            reasons = faults([caption.tokens for caption in new], thorough=True)
-        for caption, flag, reason in zip(new, flagged, reasons, strict=True):
+        for caption, flag, reason in zip(new, flagged, broken.reasons(new), strict=True):
             levels[caption] = 2 if flag else int(reason is not None)
-        if len(cached) > _MOST_CACHED:
-            cached.clear()
-        cached.update(levels)
+        if len(_levels) > _MOST_CACHED:
+            _levels.clear()
+        _levels.update(levels)
     return np.array([levels[caption] for caption in captions], np.int8)
 
 
-def fluent_first(clips: Sequence[Candidates], rule: GuardRule) -> list[Candidates]:
+def fluent_first(clips: Sequence[Candidates]) -> list[Candidates]:
     """Each clip's captions in their order, but the faulty ones after the others."""
     texts = list({text: None for candidates in clips for text, _ in candidates})
-    faulty = dict(zip(texts, fault_levels(rule, [*map(prepare, texts)]) > 0, strict=True))
+    faulty = dict(zip(texts, fault_levels([*map(prepare, texts)]) > 0, strict=True))
     return [sorted(candidates, key=lambda one: faulty[one[0]]) for candidates in clips]

@@ -8,7 +8,6 @@ from typing import Literal
 from aacsel.support import settings
 
 Precision = Literal["float32", "bfloat16", "int8"]
-GuardRule = Literal["broken", "fer"]
 Average = Literal["probabilities", "log-probabilities"]
 
 
@@ -26,8 +25,6 @@ class DecodingOptions:
     batch_size: int = 32
     guard: bool | None = None
     """The fluency guard. The search takes None as off, and the commands have their own default."""
-    guard_by: GuardRule = "broken"
-    """The metric that tells the guard which captions are faulty."""
     precision: Precision = "float32"
     """Of aacsel's own models. The lower ones are faster, and can change a caption."""
     cache_features: bool = True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -123,7 +122,7 @@ class Ensemble(Combination):
     @property
     def faults(self) -> Faults | None:
         """What the guard of a consensus goes by, if it is on."""
-        return partial(guard.fault_levels, self.search_options.guard_by) if self.guard else None
+        return guard.fault_levels if self.guard else None
 
     @property
     def search_options(self) -> DecodingOptions:
@@ -131,7 +130,6 @@ class Ensemble(Combination):
         return replace(
             decoding,
             guard=bool(self.guard),
-            guard_by=self.guard_by or decoding.guard_by,
             average=self.average or decoding.average,
         )
 
@@ -221,10 +219,8 @@ class Ensemble(Combination):
         if self.reranker or split.cache is None:
             return choose()
         audio = split.fingerprints if self.vote.needs_audio else None
-        rules = bool(self.guard) and guard.VERSIONS[self.search_options.guard_by]
-        key = digest(
-            [candidates.fingerprint, self.vote.identity, self.search_options.guard_by, rules, audio]
-        )
+        rules = bool(self.guard) and guard.VERSION
+        key = digest([candidates.fingerprint, self.vote.identity, rules, audio])
         kept = split.cache.read([key]).get(key)
         if kept is None:
             split.cache.write({key: (kept := choose().astype("<i8").tobytes())})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Final, Literal
 
 from aacsel.data.captions import MAX_LIST_LENGTH
-from aacsel.decoding.options import Average, GuardRule
+from aacsel.decoding.options import Average
 from aacsel.support import settings
 
 Method = Literal["token-level", "consensus"]
@@ -25,8 +25,6 @@ class Combination:
     """What the token level takes the mean of. By default, as under [decoding]."""
     guard: bool | None = None
     """The fluency guard. By default as the strategy has it, and off for listed members."""
-    guard_by: GuardRule | None = None
-    """By default as under [decoding], which is `broken`."""
     utility: str | None = None
     """The metric that a vote compares captions by."""
     sentence_model: str | None = None

@@ -91,8 +91,6 @@ class Selector:
         strategy = entry and entry.strategy and registry.find("strategy", entry.strategy)
         if way.guard is None:
             way = replace(way, guard=isinstance(strategy, StrategyComponent) and strategy.guard)
-        if way.guard:  # Stated, so that a saved ensemble keeps it.
-            way = replace(way, guard_by=way.search_options.guard_by)
         if goal and way.shortlist is None:
             way = replace(way, shortlist=self._shortlist(way))
         goal = goal or Goal()
