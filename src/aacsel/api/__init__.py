@@ -22,6 +22,7 @@ from aacsel.api.components import (
 from aacsel.api.errors import AacselError
 from aacsel.api.metrics import Caption, MeanMetric, Metric, Statistics
 from aacsel.api.strategies import Candidate, Choice, Pool, StrategyComponent, Trial, Way
+from aacsel.api.training import Trainable, Tuning
 
 __all__ = [
     "API_VERSION",
@@ -45,7 +46,9 @@ __all__ = [
     "Statistics",
     "StepModel",
     "StrategyComponent",
+    "Trainable",
     "Trial",
+    "Tuning",
     "Vocabulary",
     "Way",
     "current_run",

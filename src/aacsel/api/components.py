@@ -38,6 +38,9 @@ class BackendComponent(Component):
     """Named like `target`: `train(recipe, folder, device, settings)` saves a model in `folder`."""
     train_options: type | None = None
     """The dataclass of `settings`, filled from the recipe's keys other than `backend`."""
+    trainable: str | None = None
+    """In place of `train`, for aacsel's own stages: `trainable(path, device, options, tuning)`
+    gives a `Trainable`. It is not needed if `target` gives one that shares no weights."""
 
 
 @dataclass(frozen=True)
