@@ -5,17 +5,29 @@ Importing this loads neither torch nor transformers.
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from aacsel.api import AacselError
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE, ADAPTER_FILE = "config.json", "adapter_config.json"
+TOKENIZER, EXTRACTOR = "tokenizer*.json", "*processor_config.json"
+"""Patterns for what `model_folder` needs."""
+_WEIGHTS = (
+    "model.safetensors",
+    "pytorch_model.bin",
+    "adapter_model.safetensors",
+    "adapter_model.bin",
+)
+_MODULE = r"\d+_\w+/"  # The folder of a sentence model's pooling or projection.
+_SMALL_FILE = re.compile(rf"({_MODULE})?[^/]+\.(json|txt|model|jinja|tiktoken)")
+_BUSY, _TRIES = (429, 500, 502, 503, 504), 5
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
@@ -36,19 +48,80 @@ def loading(source: str, advice: str) -> Iterator[None]:
         raise AacselError(f"{source}: cannot be loaded: {cause}. {advice}") from error
 
 
+def model_folder(source: str | Path, *needs: str, weights: bool = True) -> Path:
+    """The folder to load from: `source` itself, or the model's copy in Hugging Face's cache.
+
+    The hub is asked only if that copy lacks the weights or a file for one of the patterns `needs`.
+    Then the settings, the vocabulary and one copy of the weights are downloaded.
+    """
+    if Path(source).is_dir():
+        return Path(source)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    name = str(source)
+    configs = (try_to_load_from_cache(name, file) for file in (CONFIG_FILE, ADAPTER_FILE))
+    cached = next((Path(path).parent for path in configs if isinstance(path, str)), None)
+    if cached and weights and not _has_weights(cached):
+        cached = None
+    if cached and all(any(cached.glob(pattern)) for pattern in needs):
+        return cached
+    try:
+        listed = _listed_files(name, tries=1 if cached else _TRIES)
+    except Exception:
+        if cached:  # The repository may have no such file, and the loader names what it misses.
+            return cached
+        raise
+    if (
+        config := next((one for one in (CONFIG_FILE, ADAPTER_FILE) if one in listed), None)
+    ) is None:
+        raise ValueError(f"it has no {CONFIG_FILE}")
+    # The weights come last, so that a copy that has them has everything.
+    for file in filter(_SMALL_FILE.fullmatch, listed):
+        hf_hub_download(name, file)
+    folder = Path(hf_hub_download(name, config)).parent
+    if weights and not _has_weights(folder):
+        for file in weight_files(folder, listed):
+            hf_hub_download(name, file)
+    return folder
+
+
+def _listed_files(name: str, tries: int) -> list[str]:
+    from huggingface_hub import constants, model_info
+    from huggingface_hub.errors import HfHubHTTPError
+
+    for attempt in range(tries):
+        try:
+            info = model_info(name, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            break
+        except HfHubHTTPError as error:
+            if attempt == tries - 1 or error.response.status_code not in _BUSY:
+                raise
+            time.sleep(2**attempt)
+    return [file.rfilename for file in info.siblings or ()]
+
+
+def weight_files(folder: Path, listed: Collection[str]) -> list[str]:
+    """The files that transformers reads the weights from, if a repository has those `listed`."""
+    for name in _WEIGHTS:
+        if name in listed:
+            modules = [file for file in listed if re.fullmatch(_MODULE + re.escape(name), file)]
+            return [*modules, name]
+        if (index := f"{name}.index.json") in listed:
+            return sorted(set(json.loads((folder / index).read_bytes())["weight_map"].values()))
+    return []
+
+
+def _has_weights(folder: Path) -> bool:
+    files = weight_files(folder, [file.name for file in folder.iterdir()])
+    return bool(files) and all((folder / file).is_file() for file in files)
+
+
 def config_file(source: str) -> Path:
     """A folder's own, or a copy of the hub's, whose path names the repository's commit."""
-    return Path(source, CONFIG_FILE) if Path(source).is_dir() else _fetched_config(source)
+    return model_folder(source, weights=False) / CONFIG_FILE
 
 
-@cache
-def _fetched_config(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(name, CONFIG_FILE))
-
-
-def pretrained(kind: Any, source: str, **options: object) -> Any:
+def pretrained(kind: Any, source: str | Path, **options: object) -> Any:
     """A configuration, tokenizer or processor of the transformers class `kind`."""
     import transformers
 
@@ -56,12 +129,12 @@ def pretrained(kind: Any, source: str, **options: object) -> Any:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
-        return kind.from_pretrained(source, trust_remote_code=False, **options)
+        return kind.from_pretrained(str(source), trust_remote_code=False, **options)
     finally:
         transformers.logging.set_verbosity(verbosity)
 
 
-def pretrained_network(kind: Any, source: str, **options: object) -> Any:
+def pretrained_network(kind: Any, source: str | Path, **options: object) -> Any:
     """transformers fills in absent weights at random, and this refuses them."""
     network, report = pretrained(kind, source, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
