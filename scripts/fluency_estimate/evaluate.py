@@ -41,7 +41,7 @@ def flags(texts: Iterable[str], thorough: bool = False) -> list[bool]:
     if thorough:
         reasons = faults([caption.tokens for caption in captions], thorough=True)
     else:
-        reasons = FluencyEstimate().statistics(captions, {}).notes
+        reasons = FluencyEstimate().statistics(captions, {}).reasons
     return [reason is not None for reason in reasons]
 
 

@@ -35,13 +35,14 @@ def test_the_differences_and_clips_are_those_of_score(run):
         for metric, gap in b["versus_baseline"].items()
     }
     clips = {(r["system"], r["file_name"]): float(r["spider_fl"]) for r in read_rows("clips.csv")}
+    fluent = {"flag": None, "details": {}}
     for key, clip in (("lost", "dog.wav"), ("gained", "car.wav")):
         assert found[key] == [
             {
                 "clip": clip,
                 "difference": clips["misheard", clip] - clips["good", clip],
-                "a": {"caption": GOOD[clip], "score": clips["good", clip], "flag": None},
-                "b": {"caption": MISHEARD[clip], "score": clips["misheard", clip], "flag": None},
+                "a": {"caption": GOOD[clip], "score": clips["good", clip], **fluent},
+                "b": {"caption": MISHEARD[clip], "score": clips["misheard", clip], **fluent},
                 "references": list(REFERENCES[clip]),
             }
         ]

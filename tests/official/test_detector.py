@@ -93,7 +93,7 @@ def test_probabilities_and_flags_equal_aac_metrics(saved, set_up, home, monkeypa
 def test_each_flag_has_a_reason(saved, set_up, bias, reason):
     saved["state_dict"] |= {"clf.weight": torch.zeros(6, 128), "clf.bias": torch.tensor(bias)}
     found = set_up(saved).statistics([prepare(text) for text in ("a dog", "", "...")], {})
-    assert found.notes == [reason, "empty caption", "empty caption"]
+    assert found.reasons == [reason, "empty caption", "empty caption"]
     assert found.values.tolist() == [[reason is not None], [1], [1]]
 
 

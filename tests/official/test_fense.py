@@ -122,7 +122,7 @@ def test_another_model_is_an_estimate_and_is_named(model, tmp_path):
 
 
 def test_rows_are_unit_vectors_and_nothing_scores_zero(model):
-    vectors = SentenceModel(model).embed([prepare(text) for text in ("a dog", "", "?!", "rain")])
+    vectors = SentenceModel(model).embed(["a dog", "", "", "rain"])
     assert vectors.dtype == np.float32
     assert np.linalg.norm(vectors, axis=1) == pytest.approx([1, 0, 0, 1], abs=1e-6)
     assert SentenceModel(model).embed([]).shape == (0, WIDTH)
@@ -145,7 +145,7 @@ def test_embeddings_are_cached_by_model_and_text(model, tmp_path, monkeypatch):
         return tokenize(self, texts)
 
     monkeypatch.setattr(sentence_encoders.Bert, "tokenize", recording)
-    dog, rain = prepare("a dog"), prepare("rain")
+    dog, rain = "a dog", "rain"
     first = SentenceModel(model).embed([dog, dog])
     moved = Path(model).rename(tmp_path / "moved")
     assert (SentenceModel(moved).embed([rain, dog])[1] == first[0]).all()

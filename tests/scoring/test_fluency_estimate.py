@@ -107,7 +107,7 @@ def test_the_metric_gives_flags_reasons_and_their_mean():
     metric = FluencyEstimate([[prepare("a cow moos")]] * len(texts))
     statistics = metric.statistics([prepare(text) for text in texts], {})
     assert statistics.values.tolist() == [[0], [1], [1], [0]]
-    assert statistics.notes == [None, "unfinished ending", "empty caption", None]
+    assert statistics.reasons == [None, "unfinished ending", "empty caption", None]
     assert metric.aggregate(statistics.values.sum(axis=0, keepdims=True), 4)["fer"] == [0.5]
 
 

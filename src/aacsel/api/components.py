@@ -55,7 +55,8 @@ class MetricComponent(Component):
     """Other scores whose per-clip values `Metric.statistics` receives."""
     check: str | None = None
     """A quick function, named like `target`: it returns what is missing and the fix, or None."""
-    lower_is_better: bool = False
+    lower_is_better: bool | tuple[str, ...] = False
+    """For all of its scores, or for those that are named."""
     clip_by_clip: bool = False
     """A clip's values never depend on other clips' references, so cross-fitting can reuse them."""
     pairwise: str | None = None
@@ -63,6 +64,8 @@ class MetricComponent(Component):
     options if any, and yields per clip the [captions, the same as references] array of scores."""
     needs_audio: bool = False
     """The target also gets `clips=`, a `Clip` for each list of references."""
+    takes_clips: bool = False
+    """The target gets `clips=` for their tags, whether or not they have audio."""
     needs_references: bool = True
     """If False, its lists of references may be empty, and a vote asks it once per candidate."""
     takes_rows: bool = False

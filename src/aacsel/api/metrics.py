@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -22,8 +22,10 @@ class Caption(NamedTuple):
 class Statistics:
     values: NDArray[np.float64]
     """[clips, columns]. Rows must add up: a set of clips is scored from the sum of its rows."""
-    notes: Sequence[str | None] | None = None
-    """A remark per clip, such as the reason for a flag."""
+    reasons: Sequence[str | None] | None = None
+    """For each clip, why it got its score, or None."""
+    phrases: Mapping[str, Sequence[Sequence[str]]] = field(default_factory=dict)
+    """By a name such as `invented`, a list of phrases for each clip."""
 
 
 class Metric(Protocol):

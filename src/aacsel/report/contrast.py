@@ -16,7 +16,9 @@ from aacsel.report.tables import (
     p_value_text,
 )
 from aacsel.scoring.catalog import label
+from aacsel.scoring.comparison import SystemResult
 from aacsel.scoring.contrast import ClipChange, Comparison, ScoredCaption
+from aacsel.scoring.details import FLAGS, detail_text
 from aacsel.support.settings import counted
 
 _MOST_SOUNDS = 12
@@ -86,16 +88,21 @@ def _metrics(comparison: Comparison) -> Table:
 
 def _clips(comparison: Comparison, heading: str, clips: Sequence[ClipChange]) -> Table:
     estimated = _is_estimated(comparison)
-    flag_estimated = _is_estimated(comparison, comparison.a.fault_metric)
 
-    def said(side: str, one: ScoredCaption) -> list[str]:
-        flag = f" [{marked(one.flag, flag_estimated)}]" if one.flag else ""
-        return [f"  {side} {number(one.score, estimated)}", (one.caption or "(empty)") + flag]
+    def said(side: str, system: SystemResult, one: ScoredCaption) -> list[str]:
+        remarks = []
+        for name, detail in one.details.items():
+            kind, text = system.details[name], detail_text(detail)
+            if text:
+                shown = text if kind.metric in FLAGS else f"{name}: {text}"
+                remarks.append(f"[{marked(shown, kind.estimated)}]")
+        caption = " ".join([one.caption or "(empty)", *dict.fromkeys(remarks)])
+        return [f"  {side} {number(one.score, estimated)}", caption]
 
     rows = []
     for clip in clips:
         rows.append([number(clip.difference, estimated, "+"), clip.clip])
-        rows += [said("A", clip.a), said("B", clip.b)]
+        rows += [said("A", comparison.a, clip.a), said("B", comparison.b, clip.b)]
         rows += [["" if i else "  References", text] for i, text in enumerate(clip.references)]
     return Table([heading, ""], rows, text_columns=(0, 1))
 

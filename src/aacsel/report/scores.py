@@ -19,13 +19,14 @@ from aacsel.report.tables import (
     spreadsheet_text,
 )
 from aacsel.report.wording import WORDING_COLUMNS, wording_cells, wording_table
-from aacsel.scoring.catalog import MEANING_SCORES, label
+from aacsel.scoring.catalog import MEANING_SCORES, label, lower_is_better
 from aacsel.scoring.comparison import ScoreReport, SystemResult
-from aacsel.scoring.scorer import Flag
+from aacsel.scoring.details import FLAGS, detail_text, reason_name
 from aacsel.support import settings
 from aacsel.support.settings import counted
 
 ESTIMATE_NOTE = f"{ESTIMATE_MARK} rests on a built-in estimate, and is not an official score."
+_MOST_COUNTED = 10
 _NOT_IN_A_PAPER = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "rouge_l", "fer", "sbert_sim")
 """Unless they are named. The rest are the columns of DCASE's papers, and fit a page."""
 
@@ -82,22 +83,35 @@ def _test_note(report: ScoreReport) -> str:
     return f"* differs from {report.baseline} (paired bootstrap, Holm-corrected p < 0.05)."
 
 
-def _flagged(
-    system: SystemResult, flags: Sequence[Flag], verdict: str, estimated: bool, most: int
-) -> list[Block]:
-    if not flags:
-        return []
-    kinds = Counter(flag.reason for flag in flags).most_common()
-    summary = (
-        f"{system.name}: {ESTIMATE_MARK * estimated}{len(flags)} of {len(system.captions)} "
-        f"captions {verdict} ({', '.join(f'{count} {reason}' for reason, count in kinds)})."
-    )
-    rows = [[flag.clip, flag.reason, flag.caption] for flag in flags[:most]]
+def _details(system: SystemResult, name: str, most: int) -> list[Block]:
+    """How many captions have this kind of detail, the commonest, and the worst captions."""
+    details = system.details[name]
+    metric, values = details.metric, details.values
+    rows = [row for row, detail in enumerate(values) if detail]
     if not rows:
-        return [summary]
-    if len(rows) < len(flags):
-        summary += f" The first {len(rows)}; --flagged N shows more."
-    return [summary, Table(["Clip", "Reason", "Caption"], rows, text_columns=(0, 1, 2))]
+        return []
+    is_reason = name == reason_name(metric)
+    if not is_reason:
+        rows.sort(key=lambda row: -len(values[row] or ()))
+    elif metric in system.per_clip:
+        scores = system.per_clip[metric] * (-1 if lower_is_better(metric) else 1)
+        rows.sort(key=scores.__getitem__)
+    counts = Counter(t for one in values if one for t in ([one] if isinstance(one, str) else one))
+    # A language model words each reason anew, and counting those would say nothing.
+    kinds = [f"{n} {text}" for text, n in counts.most_common() if n > 1 or metric in FLAGS]
+    kinds[_MOST_COUNTED:] = ["..."] if kinds[_MOST_COUNTED:] else []
+    what = f"have a reason from {label(metric)}" if is_reason else f"have something {name}"
+    summary = (
+        f"{system.name}: {ESTIMATE_MARK * details.estimated}{len(rows)} of {len(values)} captions "
+        + {"reason": "flagged", "broken_reason": "broken"}.get(name, what)
+        + (f" ({', '.join(kinds)})." if kinds else ".")
+    )
+    if 0 < most < len(rows):
+        summary += f" The {'first' if metric in FLAGS else 'worst'} {most}; --flagged N shows more."
+    clips = list(system.captions.items())
+    cells = [[clips[row][0], detail_text(values[row]), clips[row][1]] for row in rows[:most]]
+    headers = ["Clip", "Reason" if is_reason else name.capitalize(), "Caption"]
+    return [summary, Table(headers, cells, text_columns=(0, 1, 2))] if cells else [summary]
 
 
 def terminal_view(report: ScoreReport, most_flagged: int) -> list[Block]:
@@ -112,9 +126,8 @@ def terminal_view(report: ScoreReport, most_flagged: int) -> list[Block]:
         blocks = [f"{first.name} on {counted(len(first.captions), 'clip')}", _one_system(report)]
     blocks.append(wording_table({system.name: system.wording for system in report.ranked()}))
     for system in report.ranked():
-        blocks += _flagged(system, system.flags, "flagged", "fer" in report.estimated, most_flagged)
-        estimated = "broken" in report.estimated
-        blocks += _flagged(system, system.broken, "broken", estimated, most_flagged)
+        for name in system.details:
+            blocks += _details(system, name, most_flagged)
     if first.errors is not None:
         blocks += errors_view(report)
     return [*blocks, *closing_notes(report)]
@@ -188,15 +201,14 @@ def _csv(report: ScoreReport) -> str:
 
 def _per_clip(report: ScoreReport) -> str:
     metrics, estimated = list(report.systems[0].scores), " ".join(report.estimated)
-    headers = ["reason", "broken_reason"] if "broken" in metrics else ["reason"]
-    rows: list[list[object]] = [["system", "file_name", "caption", *metrics, "estimated", *headers]]
+    names = list(dict.fromkeys(["reason", *(name for s in report.systems for name in s.details)]))
+    rows: list[list[object]] = [["system", "file_name", "caption", *metrics, "estimated", *names]]
     for system in report.systems:
-        flagged = [system.flags, system.broken][: len(headers)]
-        columns = [{flag.clip: flag.reason for flag in flags} for flags in flagged]
-        values = zip(*(system.per_clip[metric].tolist() for metric in metrics), strict=True)
-        for (clip, caption), scores in zip(system.captions.items(), values, strict=True):
-            reasons = [column.get(clip) for column in columns]
-            rows.append([system.name, clip, caption, *scores, estimated, *reasons])
+        columns = [system.per_clip[metric].tolist() for metric in metrics]
+        for row, (clip, caption) in enumerate(system.captions.items()):
+            details = map(detail_text, map(system.details_at(row).get, names))
+            scores = [column[row] for column in columns]
+            rows.append([system.name, clip, caption, *scores, estimated, *details])
     return spreadsheet_text(rows)
 
 

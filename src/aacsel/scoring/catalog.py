@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from aacsel.api import AacselError, MetricComponent
+from aacsel.builtin.metrics import SentenceOptions
 from aacsel.plugins import registry
 from aacsel.plugins.inventory import name_key as name_key
 from aacsel.scoring.metrics import sentence_files
@@ -72,7 +73,13 @@ def score_names(spellings: str | Sequence[str]) -> list[str]:
 
 
 def lower_is_better(name: str) -> bool:
-    return any(metric.lower_is_better for metric in _metrics() if name in metric.score_names)
+    offers = (metric.lower_is_better for metric in _metrics() if name in metric.score_names)
+    return any(name in lower if isinstance(lower, tuple) else lower for lower in offers)
+
+
+def uses_sentence_model(metric: MetricComponent) -> bool:
+    """Such metrics share the settings of `sbert_sim`, so one run has one sentence model."""
+    return metric.options is SentenceOptions
 
 
 @dataclass(frozen=True)
@@ -135,14 +142,13 @@ def absence(name: str, scorer: str, options: Mapping[str, Mapping[str, Any]]) ->
     """Why a score cannot be had without a download, if so. `official` raises that instead."""
     mode = settings.convert(ScorerName, scorer, "scorer")
     try:
-        plan(name, mode, options)
+        parts = plan(name, mode, options).metrics
     except AacselError as error:
         if mode == "official":
             raise
         return str(error)
-    return (
-        sentence_files.problem(options) if name in MEANING_SCORES and mode != "official" else None
-    )
+    embeds = mode != "official" and any(map(uses_sentence_model, parts))
+    return sentence_files.problem(options) if embeds else None
 
 
 def _problem(metric: MetricComponent) -> str | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Clip
 from aacsel.scoring import catalog, resampling
-from aacsel.scoring.scorer import Flag, Scorer
+from aacsel.scoring.scorer import Flag, Scorer, SystemScores
 from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
 from aacsel.support import settings
@@ -38,17 +38,10 @@ class Difference:
 
 
 @dataclass(frozen=True, eq=False)
-class SystemResult:
+class SystemResult(SystemScores):
     name: str
-    captions: Mapping[str, str]
-    scores: Mapping[str, float]
     intervals: Mapping[str, tuple[float, float]]
-    per_clip: Mapping[str, NDArray[np.float64]]
-    """One value per clip, in the order of `captions`."""
-    flags: Sequence[Flag]
     versus_baseline: Mapping[str, Difference]
-    broken: Sequence[Flag] = ()
-    """What the metric `broken` flags, where it is scored. `flags` are those of `fer`."""
     errors: Sequence[SoundErrors] | None = None
     """By sound, where they were asked for."""
 
@@ -60,7 +53,7 @@ class SystemResult:
     @property
     def faults(self) -> Sequence[Flag]:
         """What `fault_metric` flags."""
-        return self.broken if self.fault_metric == "broken" else self.flags
+        return self.flagged_by(self.fault_metric)
 
     @cached_property
     def wording(self) -> Wording:
@@ -72,6 +65,7 @@ class SystemResult:
         return f"<SystemResult of {self.name} on {counted(len(self.captions), 'clip')}{exact}>"
 
     def to_json(self, estimated: Sequence[str]) -> dict[str, Any]:
+        details = ((clip, self.details_at(row)) for row, clip in enumerate(self.captions))
         found = {
             "name": self.name,
             "clips": len(self.captions),
@@ -79,6 +73,7 @@ class SystemResult:
             "intervals": {name: list(ends) for name, ends in self.intervals.items()},
             "estimated": list(estimated),
             "flagged": list(map(asdict, self.flags)),
+            "details": {clip: own for clip, own in details if own},
             "versus_baseline": {name: asdict(gap) for name, gap in self.versus_baseline.items()},
             "wording": asdict(self.wording),
         }
@@ -175,15 +170,11 @@ def compare(
     errors = errors_by_sound(systems, errors_on) if errors_on else {}
     results = [
         SystemResult(
-            name,
-            system.captions,
-            system.scores,
-            {score: resampling.interval(values) for score, values in samples[name].items()},
-            system.per_clip,
-            system.flags,
-            differences.get(name, {}),
-            system.broken,
-            errors.get(name),
+            **vars(system),
+            name=name,
+            intervals={score: resampling.interval(drawn) for score, drawn in samples[name].items()},
+            versus_baseline=differences.get(name, {}),
+            errors=errors.get(name),
         )
         for name, system in scored.items()
     ]

@@ -10,6 +10,7 @@ from typing import Any
 from aacsel.data.captions import References
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import ScoreReport, SystemResult
+from aacsel.scoring.details import Detail
 from aacsel.scoring.sounds.errors import SoundErrors
 
 _DIGITS = 12  # Beyond these, a difference is rounding noise.
@@ -33,6 +34,7 @@ class ScoredCaption:
     score: float
     flag: str | None
     """Why it is flagged as broken, if it is."""
+    details: Mapping[str, Detail]
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,10 @@ class Comparison:
     def _captions(self, system: SystemResult) -> list[ScoredCaption]:
         flags = {flag.clip: flag.reason for flag in system.faults}
         scored = zip(system.captions.items(), system.per_clip[self.by].tolist(), strict=True)
-        return [ScoredCaption(text, score, flags.get(clip)) for (clip, text), score in scored]
+        return [
+            ScoredCaption(text, score, flags.get(clip), system.details_at(row))
+            for row, ((clip, text), score) in enumerate(scored)
+        ]
 
     @property
     def clip_counts(self) -> dict[str, int]:

@@ -23,6 +23,7 @@ from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
+from aacsel.scoring.details import Detail, Details, named_details, reason_name
 from aacsel.scoring.given import (
     ClipRows,
     ReferenceSource,
@@ -41,10 +42,12 @@ from aacsel.support.settings import counted
 MetricOptions = Mapping[str, Mapping[str, Any]]
 """The settings of each metric that takes some, by its name."""
 _Scores = Mapping[str, Floats]
+_OWN_COLUMNS = ("system", "file_name", "caption", "estimated", "reason")
 
 
 def _arguments(component: MetricComponent, first: object, options: MetricOptions) -> list[object]:
-    chosen = registry.options_for(component, options.get(component.name, {}), component.name)
+    owner = "sbert_sim" if catalog.uses_sentence_model(component) else component.name
+    chosen = registry.options_for(component, options.get(owner, {}), owner)
     return [first] if chosen is None else [first, chosen]
 
 
@@ -54,6 +57,12 @@ def _finite(values: object) -> Floats | None:
     except (TypeError, ValueError):
         return None
     return array if np.isfinite(array).all() else None
+
+
+def _is_list(items: object, kind: Any, length: int | None = None) -> bool:
+    if not isinstance(items, list | tuple) or length not in (None, len(items)):
+        return False
+    return all(isinstance(item, kind) for item in items)
 
 
 def _fault(component: MetricComponent, rule: str) -> AacselError:
@@ -92,12 +101,12 @@ class PreparedMetric:
         if component.needs_audio and not any(clip.audio for clip in clips):
             raise _fault(component, "needs the clips' audio, and there is none")
         arguments = _arguments(component, references, options)
-        audio = {"clips": clips} if component.needs_audio else {}
+        audio = {"clips": clips} if component.needs_audio or component.takes_clips else {}
         with registry.isolated(component):
             self._metric: Metric = registry.load(component)(*arguments, **audio)
             self.version = self._metric.version
             self.estimated = getattr(self._metric, "estimated", False) is True
-        self._needs = {spelling: catalog.score_name(spelling) for spelling in component.needs}
+        self.needs = {spelling: catalog.score_name(spelling) for spelling in component.needs}
 
     def statistics(self, captions: Sequence[Caption], scores: _Scores) -> Statistics:
         """`scores` holds at least those that it needs. It may ask for them as it spelt them."""
@@ -120,24 +129,32 @@ class PreparedMetric:
         for turn in turns:
             asked, places = list(turn), list(turn.values())
             whole = [captions[turn[r]] if r in turn else one for r, one in enumerate(self._fillers)]
-            needed = {name: np.zeros(len(whole)) for name in self._needs.values()}
+            needed = {name: np.zeros(len(whole)) for name in self.needs.values()}
             for name, column in needed.items():
                 column[asked] = scores[name][places]
             values.update(zip(places, self._checked(whole, needed).values[asked], strict=True))
         return np.array([values[place] for place in range(len(rows))])
 
     def _checked(self, captions: Sequence[Caption], scores: _Scores, **rows: Indices) -> Statistics:
-        needed = {key: scores[name] for spelt, name in self._needs.items() for key in (spelt, name)}
+        needed = {key: scores[name] for spelt, name in self.needs.items() for key in (spelt, name)}
         with self._isolated(self._component):
             found = self._metric.statistics(captions, needed, **rows)
         values = _finite(getattr(found, "values", None))
         if values is None or values.ndim != 2 or len(values) != len(captions) or not values.size:
             rule = "must give one row of finite numbers per clip, in a Statistics"
             raise _fault(self._component, rule)
-        notes = getattr(found, "notes", None)
-        if notes is not None and len(notes) not in (0, len(captions)):
-            raise _fault(self._component, "must give one note per clip, or none")
-        return Statistics(values, notes)
+        reasons, phrases = getattr(found, "reasons", None), getattr(found, "phrases", {})
+        reasons = None if reasons is None else list(reasons) or None
+        if reasons and not _is_list(reasons, str | None, len(captions)):
+            raise _fault(self._component, "must give each clip one reason or None")
+        if not isinstance(phrases, Mapping) or not all(
+            isinstance(name, str)
+            and _is_list(lists, object, len(captions))
+            and all(_is_list(one, str) for one in lists)
+            for name, lists in phrases.items()
+        ):
+            raise _fault(self._component, "must give each clip a list of phrases under each name")
+        return Statistics(values, reasons, phrases)
 
     def aggregate(self, totals: Floats, clips: int) -> dict[str, Floats]:
         with self._isolated(self._component):
@@ -166,9 +183,10 @@ class _CachedMetric(PreparedMetric):
         self._rows: Sequence[int] = range(len(references))
         self._latest = [prepare("")] * len(references)
         self._seen: list[dict[str, int]] = [{} for _ in references]
-        """For each clip and caption, its place in these two."""
+        """For each clip and caption, its place in the three below."""
         self._values: list[Floats] = []  # One array, in a list so that the parts share it.
-        self._notes: list[str | None] = []
+        self._reasons: list[str | None] = []
+        self._phrases: dict[str, dict[int, Sequence[str]]] = {}
 
     def on(self, rows: Sequence[int]) -> _CachedMetric:
         """For some of its clips, with the same cache."""
@@ -185,10 +203,15 @@ class _CachedMetric(PreparedMetric):
                 self._latest[row] = caption
             found = super().statistics(list(self._latest), scores)
             for index in new:
-                places[index] = seen[rows[index]][captions[index].text] = len(self._notes)
-                self._notes.append(found.notes[rows[index]] if found.notes else None)
+                row, place = rows[index], len(self._reasons)
+                places[index] = seen[row][captions[index].text] = place
+                self._reasons.append(found.reasons[row] if found.reasons else None)
+                for name, lists in found.phrases.items():
+                    self._phrases.setdefault(name, {})[place] = lists[row]
             self._values[:] = [np.vstack([*self._values, found.values[[rows[i] for i in new]]])]
-        return Statistics(self._values[0][places], [self._notes[place] for place in places])
+        reasons = [self._reasons[place] for place in places] if any(self._reasons) else None
+        phrases = {name: [kept.get(p, ()) for p in places] for name, kept in self._phrases.items()}
+        return Statistics(self._values[0][places], reasons, phrases)
 
 
 @dataclass(frozen=True)
@@ -204,11 +227,29 @@ class SystemScores:
     """By clip, in the order of `per_clip`."""
     scores: Mapping[str, float]
     per_clip: Mapping[str, Floats]
-    flags: Sequence[Flag]
+    """By metric, a value for each caption."""
+    details: Mapping[str, Details]
+    """By name, the reasons and lists of phrases of every metric that ran."""
     statistics: Floats
     """[clips, columns]: every metric's statistics side by side, for `Scorer.aggregate`."""
-    broken: Sequence[Flag] = ()
-    """What the metric `broken` flags, where it is scored. `flags` are those of `fer`."""
+
+    def details_at(self, row: int) -> dict[str, Detail]:
+        """One caption's reasons where it has any, and its lists of phrases."""
+        found = ((name, details.values[row]) for name, details in self.details.items())
+        return {name: detail for name, detail in found if detail is not None}
+
+    def flagged_by(self, metric: str) -> list[Flag]:
+        details = self.details.get(reason_name(metric))
+        pairs = zip(self.captions.items(), details.values if details else (), strict=False)
+        return [Flag(clip, caption, str(reason)) for (clip, caption), reason in pairs if reason]
+
+    @property
+    def flags(self) -> list[Flag]:
+        return self.flagged_by("fer")
+
+    @property
+    def broken(self) -> list[Flag]:
+        return self.flagged_by("broken")
 
 
 class Scorer:
@@ -329,12 +370,16 @@ class Scorer:
 
     @property
     def estimated(self) -> list[str]:
-        """Also what rests on a metric whose settings make it one, such as another model."""
+        """The scores that rest on an estimate, or on another model than the official one."""
+        names = self._estimates()
+        return [name for name in self.plan.scores if name in names]
+
+    def _estimates(self) -> set[str]:
         names = set(self.plan.estimated)
         for part, metric in self._metrics.items():
-            if metric.estimated or names.intersection(map(catalog.score_name, part.needs)):
+            if metric.estimated or names.intersection(metric.needs.values()):
                 names.update(part.score_names)
-        return [name for name in self.plan.scores if name in names]
+        return names
 
     @property
     def signature(self) -> str:
@@ -394,21 +439,21 @@ class Scorer:
         prepared = [self._prepare(text) for text in ordered.values()]
         per_clip: dict[str, Floats] = {}
         blocks: list[Floats] = []
-        flags: dict[str, list[Flag]] = {"fer": [], "broken": []}
+        details: dict[str, Details] = {}
+        estimates = self._estimates()
         for component, metric in self._metrics.items():
             found = metric.statistics(prepared, per_clip)
             self._widths[component] = found.values.shape[1]
             blocks.append(found.values)
             per_clip.update(metric.aggregate(found.values, 1))
-            for name in flags.keys() & component.score_names:
-                for i in np.flatnonzero(per_clip[name]).tolist():
-                    reason = (found.notes[i] if found.notes else None) or "not fluent"
-                    flags[name].append(Flag(self.clips[i], prepared[i].text, reason))
+            first, taken = component.score_names[0], {*details, *self.plan.scores, *_OWN_COLUMNS}
+            for name, values in named_details(first, found, taken):
+                details[name] = Details(first, values, first in estimates)
         statistics = np.hstack(blocks)
         totals = self.aggregate(statistics.sum(axis=0, keepdims=True))
         scores = {name: float(values[0]) for name, values in totals.items()}
         per_clip = {name: per_clip[name] for name in scores}
-        return SystemScores(ordered, scores, per_clip, flags["fer"], statistics, flags["broken"])
+        return SystemScores(ordered, scores, per_clip, details, statistics)
 
     def aggregate(self, totals: Floats) -> dict[str, Floats]:
         """Scores from [sets, columns] sums of statistics, each over as many clips as there are."""

@@ -82,7 +82,8 @@ def score(
         clap_model=clap_model,
         needs_references=errors,
     )
-    if sentence_model is not None and all(m.name != "sbert_sim" for m in prepared.plan.metrics):
+    parts = prepared.plan.metrics
+    if sentence_model is not None and not any(map(catalog.uses_sentence_model, parts)):
         log.warning("The sentence model is not used, as neither fense nor sbert_sim is scored.")
     if baseline is not None and baseline not in captions and Path(baseline).stem in captions:
         baseline = Path(baseline).stem

@@ -95,7 +95,7 @@ class MeaningAgreement:
 
 
 def _probe(model: SentenceModel) -> Floats:
-    return np.resize(model.embed([prepare(_PROBE)])[0], _PROBED).astype(np.float64).round(5)
+    return np.resize(model.embed([_PROBE])[0], _PROBED).astype(np.float64).round(5)
 
 
 def _mean_embeddings(

@@ -7,7 +7,7 @@ import io
 import logging
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from aacsel.data.split import Split
 from aacsel.report.contents import Contents
 from aacsel.report.figures import fault_metric
 from aacsel.scoring.catalog import label
+from aacsel.scoring.details import FLAGS
 from aacsel.selection.leaderboards import Board, Entry
 from aacsel.support import progress
 from aacsel.support.settings import counted
@@ -53,6 +54,7 @@ def _table(
 
     def system(entry: Entry, captions: Mapping[str, str]) -> dict[str, Any]:
         result = entry.result
+        details = result.details.items() if result else ()
         return {
             "name": entry.name,
             "rl": entry.rl,
@@ -61,6 +63,7 @@ def _table(
             "said": [texts.setdefault(captions[clip], len(texts)) for clip in clips],
             "scores": result.per_clip[board.metric].round(3).tolist() if result and board else None,
             "flags": [[places[flag.clip], flag.reason] for flag in result.faults] if result else [],
+            "details": {name: asdict(one) for name, one in details if one.metric not in FLAGS},
         }
 
     places = {clip: place for place, clip in enumerate(clips)}

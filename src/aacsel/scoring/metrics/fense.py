@@ -12,6 +12,7 @@ from aacsel.api import Caption, MeanMetric, Statistics
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.metrics.spider import Derived, penalised
 from aacsel.scoring.rows import Needed, Rows, indices
+from aacsel.scoring.tokenizer import has_words
 from aacsel.support.cache import digest
 
 if TYPE_CHECKING:
@@ -49,9 +50,10 @@ def pairwise(
     return (vectors @ vectors.T for vectors in by_clip)
 
 
-def as_read(captions: Sequence[Caption], tokenize: bool) -> Sequence[Caption]:
-    """As the model is to read them."""
-    return [Caption(" ".join(c.tokens), c.tokens) for c in captions] if tokenize else captions
+def as_read(captions: Sequence[Caption], tokenize: bool = True) -> list[str]:
+    """The texts to embed. A caption without words becomes the empty text, which scores 0."""
+    texts = (" ".join(c.tokens) if tokenize else c.text for c in captions)
+    return [text if has_words(c.tokens) else "" for text, c in zip(texts, captions, strict=True)]
 
 
 def embedded_by_clip(

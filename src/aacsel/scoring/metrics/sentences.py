@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Caption
+from aacsel.api import AacselError
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.metrics.sentence_files import Layout
-from aacsel.scoring.tokenizer import has_words
 from aacsel.support import progress
 from aacsel.support.cache import Cache, cache_folder, digest
 from aacsel.support.files import sha256, stamp
@@ -59,9 +58,8 @@ class SentenceModel:
         )
         return digest(checksums)[:16]
 
-    def embed(self, captions: Sequence[Caption]) -> NDArray[np.float32]:
-        """[captions, width], of unit length, from their text. One without words gets zeros."""
-        texts = [caption.text if has_words(caption.tokens) else "" for caption in captions]
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """[texts, width], of unit length. The empty text gets zeros."""
         # The empty text is embedded too, which gives the width where there is no other.
         rows = self._cache.values(texts or [""], self._computed)
         vectors = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)[: len(texts)]

@@ -45,12 +45,12 @@ class FluencyDetector(MeanMetric):
     def statistics(
         self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
     ) -> Statistics:
-        notes = [
+        reasons = [
             _reason(outputs) if has_words(caption.tokens) else "empty caption"
             for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
         ]
-        flags = np.array([note is not None for note in notes], dtype=np.float64)
-        return Statistics(flags.reshape(-1, 1), notes)
+        flags = np.array([reason is not None for reason in reasons], dtype=np.float64)
+        return Statistics(flags.reshape(-1, 1), reasons)
 
     def probabilities(self, captions: Sequence[Caption]) -> NDArray[np.float64]:
         """[captions, 6]: one column per entry of `REASONS`, then any error."""

@@ -13,7 +13,6 @@ from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.official.parts import parts_folder
-from aacsel.scoring.tokenizer import prepare
 from aacsel.support.files import read_text
 
 _RECORD = "identity.txt"
@@ -49,7 +48,7 @@ def install(folder: Path | None, *, download: bool) -> list[str]:
         file.relative_to(source) for file in sentence_files.read_layout(source, str(source)).files
     ]
     model = SentenceModel(source)
-    model.embed([prepare("a dog barks")])  # A file that was cut short fails here.
+    model.embed(["a dog barks"])  # A file that was cut short fails here.
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with (
