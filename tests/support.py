@@ -32,10 +32,7 @@ def read_rows(path):
 
 def damage_cache(folder, entries=-1):
     """Cut short some of a cache's values, by default all, as a failing disk might."""
-    with closing(sqlite3.connect(Path(folder, "cache.db"))) as database, database:
-        query = "SELECT rowid, filename, value FROM Cache LIMIT ?"
-        for row, file, value in database.execute(query, [entries]).fetchall():
-            if file:
-                Path(folder, file).write_bytes(Path(folder, file).read_bytes()[:-4])
-            else:
-                database.execute("UPDATE Cache SET value = ? WHERE rowid = ?", [value[:-4], row])
+    with closing(sqlite3.connect(Path(folder, "values.db"))) as database, database:
+        query = "SELECT rowid, value FROM entries LIMIT ?"
+        for row, value in database.execute(query, [entries]).fetchall():
+            database.execute("UPDATE entries SET value = ? WHERE rowid = ?", [value[:-4], row])

@@ -1,9 +1,12 @@
+import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
-import diskcache
 import pytest
 
+from aacsel.support import cache
 from aacsel.support.cache import Cache
 from support import damage_cache
 
@@ -84,7 +87,7 @@ def test_a_failed_run_keeps_what_it_finished():
 
 def test_a_damaged_cache_starts_afresh(home, caplog):
     ask([("a",)])
-    (home / "cache/tool/cache.db").write_bytes(b"not a database" * 100)
+    (home / "cache/tool/values.db").write_bytes(b"not a database" * 100)
     assert ask([("a",)]) == (["a!"], [("a",)])
     assert "damaged" in caplog.text
     assert ask([("a",)]) == (["a!"], [])
@@ -94,10 +97,10 @@ def test_an_unwritable_cache_costs_one_warning(home, caplog):
     home.write_text("a file where the folder should be")
     assert ask([("a",)])[0] == ["a!"]
     (warning,) = caplog.messages
-    assert "AACSEL_HOME" in warning
+    assert "AACSEL_CACHE" in warning
 
 
-@pytest.mark.parametrize("size", [100, 100_000], ids=["in the database", "in a file"])
+@pytest.mark.parametrize("size", [100, 100_000])
 def test_a_damaged_value_is_a_miss(home, size):
     Cache("tool").write({"a": b"x" * size, "b": b"y" * size})
     damage_cache(home / "cache/tool", 1)
@@ -111,14 +114,36 @@ def test_a_bounded_cache_drops_its_oldest_values(home):
     assert list(Cache("tool").read([0, 59])) == [59]
 
 
-class Planted:
-    def __reduce__(self):
-        return pytest.fail, ("the cache unpickled a value",)
-
-
-def test_nothing_is_unpickled(home):
+@pytest.mark.parametrize(("lock", "computed"), [("IMMEDIATE", []), ("EXCLUSIVE", [("a",)])])
+def test_a_locked_cache_gives_one_reason_and_is_used_again_later(
+    home, caplog, monkeypatch, lock, computed
+):
+    monkeypatch.setattr(cache, "_SECONDS_TO_WAIT", 0.05)
     ask([("a",)])
-    with diskcache.Cache(home / "cache/tool") as store:
-        (key,) = store
-        store[key] = Planted()
-    assert ask([("a",)]) == (["a!"], [("a",)])
+    with closing(sqlite3.connect(home / "cache/tool/values.db")) as other:
+        other.execute(f"BEGIN {lock}")
+        assert ask([("a",)]) == (["a!"], computed)
+        assert bool(caplog.messages) == bool(computed)
+        assert ask([("b",)])[0] == ["b!"]
+    (warning,) = caplog.messages
+    assert "another process has locked it" in warning
+    assert [ask([("b",)])[1], ask([("b",)])[1]] == [[("b",)], []]
+
+
+def test_threads_share_one_cache(caplog):
+    shared = Cache("tool")
+
+    def work(start):
+        return shared.texts(range(start, start + 30), lambda new: map(str, new))
+
+    with ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(work, range(0, 400, 10)))
+    assert found == [list(map(str, range(start, start + 30))) for start in range(0, 400, 10)]
+    assert len(Cache("tool").read(range(420))) == 420
+    assert not caplog.records
+
+
+def test_the_cache_can_be_moved_alone(home, tmp_path, monkeypatch):
+    monkeypatch.setenv("AACSEL_CACHE", str(tmp_path / "scratch"))
+    ask([("a",)])
+    assert (tmp_path / "scratch/tool").is_dir() and not home.exists()

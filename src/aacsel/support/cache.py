@@ -6,17 +6,16 @@ import hashlib
 import json
 import logging
 import os
-import shutil
 import sqlite3
+import threading
 import time
-import weakref
 import zlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import diskcache
 import platformdirs
 
 log = logging.getLogger(__name__)
@@ -24,10 +23,22 @@ log = logging.getLogger(__name__)
 GIB = 2**30
 _SECONDS_BETWEEN_SAVES = 2
 _BYTES_IN_MEMORY, _BYTES_PER_KEY = GIB // 2, 300
-# SQLite's write-ahead log, diskcache's default, is unsafe on a cluster's network folders.
-_SQLITE = {"sqlite_journal_mode": "truncate", "sqlite_synchronous": 0, "sqlite_mmap_size": 0}
+_SECONDS_TO_WAIT = 2
+# SQLite's write-ahead log is unsafe on a cluster's network folders, so it is not used.
+_BEFORE_WRITING = """
+PRAGMA journal_mode = truncate; PRAGMA synchronous = off; PRAGMA secure_delete = off;
+CREATE TABLE IF NOT EXISTS entries (place BLOB PRIMARY KEY, value BLOB);
+BEGIN IMMEDIATE"""
+_SELECT = "SELECT value FROM entries WHERE place = ?"
+_BYTES_USED = """SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+_DROP_OLDEST = "DELETE FROM entries WHERE rowid = (SELECT min(rowid) FROM entries)"
+_ADVICE = " To keep its work, set AACSEL_CACHE to a writable folder on a local disk."
+_locks: dict[Path, threading.Lock] = {}
+"""This process's threads take turns, so that none of them finds a file busy."""
+_busy: set[Path] = set()
+"""Files that were waited for in vain. They get no further wait until a write succeeds."""
 K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
 
 
 def home_folder(name: str, default: Path) -> Path:
@@ -36,6 +47,8 @@ def home_folder(name: str, default: Path) -> Path:
 
 
 def cache_folder() -> Path:
+    if folder := os.environ.get("AACSEL_CACHE"):
+        return Path(folder).expanduser().absolute()
     return home_folder("cache", platformdirs.user_cache_path("aacsel", appauthor=False))
 
 
@@ -45,28 +58,34 @@ def digest(value: object) -> str:
 
 
 class Cache:
-    """Bytes by key, in a folder of its own that runs may share. A key is any JSON value."""
+    """Bytes by key, in an SQLite file that runs and threads may share. A key is any JSON value."""
 
     def __init__(self, name: str, version: object = "", max_bytes: float = 2 * GIB) -> None:
         """`version` must change whenever the values do. Past `max_bytes`, the oldest make room."""
-        self._folder, self._version, self._max_bytes = cache_folder() / name, version, max_bytes
-        self._store: diskcache.Cache | None = None
-        self._usable = True
+        self._file = cache_folder() / name / "values.db"
+        self._version, self._max_bytes = version, max_bytes
         self._known: dict[Any, bytes] = {}
 
     def read(self, keys: Iterable[K]) -> dict[K, bytes]:
         """The values that are there, and whole."""
-        places = {key: self._place(key) for key in keys}
-        stored = self._use(lambda store: {key: store.get(at) for key, at in places.items()}) or {}
-        return {
-            key: data[4:]
-            for key, data in stored.items()
-            if isinstance(data, bytes) and data[:4] == _checksum(places[key], data[4:])
-        }
+        places, found = {key: self._place(key) for key in keys}, {}
+
+        def select(database: sqlite3.Connection) -> None:
+            database.execute("BEGIN")
+            if database.execute("PRAGMA table_info(entries)").fetchall():
+                for key, at in places.items():
+                    for (data,) in database.execute(_SELECT, [at]):
+                        if isinstance(data, bytes) and data[:4] == _checksum(at, data[4:]):
+                            found[key] = data[4:]
+
+        if places and os.path.isfile(self._file):  # noqa: PTH113  # Path's raises if it is barred.
+            self._use(select)
+        return found
 
     def write(self, values: Mapping[K, bytes]) -> None:
-        placed = [(self._place(key), data) for key, data in values.items()]
-        self._use(lambda store: [store.set(at, _checksum(at, data) + data) for at, data in placed])
+        placed = ((self._place(key), data) for key, data in values.items())
+        if rows := [(at, _checksum(at, data) + data) for at, data in placed]:
+            self._change("REPLACE INTO entries VALUES (?, ?)", rows)
 
     def values(
         self, keys: Sequence[K], compute: Callable[[list[K]], Iterable[bytes]]
@@ -75,22 +94,22 @@ class Cache:
 
         Its values are saved as they come, so an interrupted run keeps most of its work.
         """
-        sample = next(iter(self._known.values()), b"")
-        if len(self._known) * (len(sample) + _BYTES_PER_KEY) > _BYTES_IN_MEMORY:
-            self._known = {}  # A training loop asks for new values without end.
-        if new := [key for key in dict.fromkeys(keys) if key not in self._known]:
-            self._known |= self.read(new)
-        if new := [key for key in new if key not in self._known]:
+        known = self._known  # Another thread may replace the attribute.
+        if new := [key for key in dict.fromkeys(keys) if key not in known]:
+            known |= self.read(new)
+        if new := [key for key in new if key not in known]:
             unsaved, saved_at = {}, time.monotonic()
             try:
                 for key, value in zip(new, compute(new), strict=True):
-                    self._known[key] = unsaved[key] = value
+                    known[key] = unsaved[key] = value
                     if time.monotonic() - saved_at >= _SECONDS_BETWEEN_SAVES:
                         self.write(unsaved)
                         unsaved, saved_at = {}, time.monotonic()
             finally:
                 self.write(unsaved)
-        return [self._known[key] for key in keys]
+        if keys and len(known) * (len(known[keys[0]]) + _BYTES_PER_KEY) > _BYTES_IN_MEMORY:
+            self._known = {}  # A training loop asks for new values without end.
+        return [known[key] for key in keys]
 
     def texts(self, keys: Sequence[K], compute: Callable[[list[K]], Iterable[str]]) -> list[str]:
         found = self.values(keys, lambda new: (text.encode() for text in compute(new)))
@@ -99,26 +118,36 @@ class Cache:
     def _place(self, key: object) -> bytes:
         return bytes.fromhex(digest([self._version, key]))
 
-    def _use(self, action: Callable[[diskcache.Cache], T]) -> T | None:
-        if not self._usable:
-            return None
-        try:
-            if self._store is None:
-                limit = int(self._max_bytes)
-                self._store = diskcache.Cache(
-                    self._folder, disk=_Bytes, size_limit=limit, **_SQLITE
+    def _change(self, statement: str, rows: Sequence[Sequence[bytes]]) -> None:
+        def change(database: sqlite3.Connection) -> None:
+            database.executescript(_BEFORE_WRITING)
+            database.executemany(statement, rows)
+            while database.execute(_BYTES_USED).fetchone()[0] > self._max_bytes:
+                if not database.execute(_DROP_OLDEST).rowcount:
+                    break
+            database.commit()
+            _busy.discard(self._file)
+
+        self._use(change)
+
+    def _use(self, action: Callable[[sqlite3.Connection], None]) -> None:
+        file = self._file
+        with _locks.setdefault(file, threading.Lock()):
+            try:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                seconds = 0 if file in _busy else _SECONDS_TO_WAIT
+                with closing(sqlite3.connect(file, seconds, isolation_level=None)) as database:
+                    action(database)
+            except (OSError, sqlite3.OperationalError, sqlite3.DataError) as error:
+                if is_locked := "locked" in str(error):
+                    _busy.add(file)
+                _warn_once(
+                    file.parent, "another process has locked it" if is_locked else str(error)
                 )
-                weakref.finalize(self, self._store.close)
-            with self._store.transact():
-                return action(self._store)
-        except (OSError, sqlite3.OperationalError, diskcache.Timeout) as error:
-            self._usable = False
-            _warn_once(self._folder, str(error))
-        except sqlite3.DatabaseError as error:
-            log.warning("The cache %s is damaged (%s) and starts afresh.", self._folder, error)
-            shutil.rmtree(self._folder, ignore_errors=True)
-            self._store, self._usable = None, not self._folder.exists()
-        return None
+            except sqlite3.DatabaseError as error:
+                _warn_once(file.parent, f"it is damaged, and starts afresh: {error}", "")
+                with suppress(OSError):
+                    file.unlink()
 
 
 class Journal(Cache):
@@ -133,14 +162,7 @@ class Journal(Cache):
         return super().read(keys)
 
     def finish(self) -> None:
-        self._use(lambda store: [store.delete(self._place(key)) for key in self._asked])
-
-
-class _Bytes(diskcache.Disk):  # type: ignore[misc]
-    def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> object:
-        """diskcache would unpickle whatever anyone had put into the folder."""
-        pickled = mode == diskcache.core.MODE_PICKLE
-        return None if pickled else super().fetch(mode, filename, value, read)
+        self._change("DELETE FROM entries WHERE place = ?", [[self._place(k)] for k in self._asked])
 
 
 def _checksum(place: bytes, data: bytes) -> bytes:
@@ -148,9 +170,5 @@ def _checksum(place: bytes, data: bytes) -> bytes:
 
 
 @cache
-def _warn_once(folder: Path, cause: str) -> None:
-    log.warning(
-        "The cache %s cannot be used (%s), so this run's work is not kept. "
-        "Set AACSEL_HOME to a writable local folder.",
-        *(folder, cause),
-    )
+def _warn_once(folder: Path, cause: str, advice: str = _ADVICE) -> None:
+    log.warning("The cache %s cannot be used (%s). The run goes on.%s", folder, cause, advice)
