@@ -36,12 +36,12 @@ from torch.nn.utils.rnn import pad_sequence
 from aacsel.api import Audio, Clip
 from aacsel.data.audio import audio_of
 from aacsel.data.folders import read_folder
+from aacsel.data.resampling import waveform
 from aacsel.decoding.captioning import caption_clips, joined
 from aacsel.decoding.options import DecodingOptions
 from aacsel.models.bart import BpeVocabulary, read_bart
 from aacsel.models.caption_model import CaptionModel
 from aacsel.models.checkpoint import save_model
-from aacsel.models.encoders.base import waveform
 from aacsel.models.encoders.cnn14 import Cnn14
 from aacsel.models.loading import StoredModel
 from aacsel.models.sizes import PRESETS

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from aacsel.api import AacselError
+from aacsel.data.resampling import waveform
 from aacsel.decoding.ensemble import TokenEnsemble
 from aacsel.decoding.options import DecodingOptions
 from aacsel.decoding.search import beam_search, roll_out
-from aacsel.models.encoders.base import waveform
 from aacsel.models.loading import pick_device
 from samples import chirp, random_model
 

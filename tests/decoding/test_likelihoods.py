@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from aacsel.api import AacselError, Clip, Component, SearchRules
+from aacsel.data.resampling import waveform
 from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, caption_likelihoods
 from aacsel.decoding.options import DecodingOptions
 from aacsel.decoding.search import beam_search, mean_log_prob, scored_roll_out
 from aacsel.models.checked import checked
-from aacsel.models.encoders.base import waveform
 from aacsel.support.cache import Cache
 from samples import chirp, random_model
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from aacsel.api import AacselError
-from aacsel.models.encoders.base import waveform
+from aacsel.data.resampling import waveform
 from aacsel.models.encoders.cnn14 import Cnn14, LogMel
 from aacsel.models.pretrained import load_encoder
 from aacsel.models.sizes import PRESETS, EncoderSize

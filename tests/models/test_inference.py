@@ -8,11 +8,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from aacsel.api import AacselError, Clip
+from aacsel.data.resampling import waveform
 from aacsel.decoding.captioning import caption_clips, joined
 from aacsel.decoding.options import DecodingOptions
 from aacsel.models.caption_model import CaptionModel
 from aacsel.models.checkpoint import load_model, save_model
-from aacsel.models.encoders.base import Encoder, waveform, weights_digest
+from aacsel.models.encoders.base import Encoder, weights_digest
 from aacsel.models.encoders.cnn14 import Cnn14
 from aacsel.models.loading import StoredModel
 from aacsel.models.runtime import Runtime

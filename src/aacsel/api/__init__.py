@@ -10,7 +10,7 @@ from aacsel.api.backends import (
     Vocabulary,
     current_run,
 )
-from aacsel.api.clips import Audio, Clip
+from aacsel.api.clips import Audio, Clip, Pcm16
 from aacsel.api.components import (
     API_VERSION,
     BackendComponent,
@@ -40,6 +40,7 @@ __all__ = [
     "Metric",
     "MetricComponent",
     "ModelTraits",
+    "Pcm16",
     "Pool",
     "Run",
     "SearchRules",

@@ -29,7 +29,17 @@ class Vocabulary(Protocol):
 
 
 class Hypotheses(Protocol):
-    """Captions in the making, one per row, with the model's cache for them."""
+    """Captions in the making, one per row, with the model's cache for them.
+
+    It may also have either of these methods.
+
+    - `extend_clips(rows, tokens, clips)` is called in place of `extend`. The list `clips` holds the
+      clip of each new row, by its place in `start`, so that the model need not ask the device.
+      `rows` is None where each row stays in its place. The search then waits for the device only
+      now and then, and so extends a finished caption for a few more steps.
+    - `next_scores(beams)` is called by beam search in place of `next_log_probs`. It gives the
+      log-probabilities after the model's own penalties, for a search with so many beams.
+    """
 
     def next_log_probs(self) -> Tensor:
         """[rows, vocabulary] normalised log-probabilities. Called once per step."""
@@ -88,6 +98,10 @@ class ModelTraits:
     """The longest clip that it takes."""
     max_tokens: float = math.inf
     """The longest caption that a step model writes."""
+    caption_tokens: int = 30
+    """Where a step model's caption is cut, unless the user sets `max_tokens`."""
+    precision: str = "float32"
+    """What its weights were loaded as, and so what it runs at unless the user sets another."""
     size: float = math.inf
     """Its number of parameters. A tiny model runs on one thread."""
     search_rules: SearchRules = SearchRules()
@@ -101,8 +115,11 @@ class ModelTraits:
     @classmethod
     def of(cls, model: object) -> ModelTraits:
         found = {field.name: getattr(model, field.name, None) for field in fields(cls)}
+        # A plugin may use these names for something else.
         if not isinstance(found["search_rules"], SearchRules):
-            del found["search_rules"]  # An older plugin may use the name for something else.
+            del found["search_rules"]
+        if found["precision"] != "bfloat16":
+            del found["precision"]
         return cls(**{name: value for name, value in found.items() if value is not None})
 
 

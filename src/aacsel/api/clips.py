@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +21,34 @@ class Audio:
     sample_rate: int
     features: NDArray[np.float32] | None = None
     """The clip's stored [steps, width] features, for a model with a `feature_shape`."""
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.sample_rate
+
+
+class Pcm16(Audio):
+    """A recording as its file's 16-bit integers. They are converted where the model runs."""
+
+    FULL_SCALE = 2**15
+    pcm: NDArray[np.int16]
+
+    def __init__(
+        self, pcm: NDArray[np.int16], sample_rate: int, features: NDArray[np.float32] | None = None
+    ) -> None:
+        vars(self).update(pcm=pcm, sample_rate=sample_rate, features=features)
+
+    def __new__(cls, *given: Any, **named: Any) -> Any:
+        # `dataclasses.replace` passes `samples`, and gets a plain Audio.
+        return Audio(**named) if "samples" in named else super().__new__(cls)
+
+    @property
+    def seconds(self) -> float:
+        return len(self.pcm) / self.sample_rate
+
+    @cached_property
+    def samples(self) -> NDArray[np.float32]:  # type: ignore[override]
+        return self.pcm.astype("float32") / self.FULL_SCALE
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import os
 import re
@@ -15,9 +14,10 @@ from typing import Protocol
 
 import numpy as np
 import soundfile
+import xxhash
 from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Audio, Clip
+from aacsel.api import AacselError, Audio, Clip, Pcm16
 from aacsel.support.files import replacing
 
 log = logging.getLogger(__name__)
@@ -215,26 +215,16 @@ def duration_of(clip: Clip) -> float:
 
 def fingerprint(audio: Audio) -> str:
     """A digest of the sound, whatever its name or file."""
-    # The leading 1 stays, since this seeds the samples that stored ensembles draw.
-    digest = hashlib.sha256(repr((1, audio.sample_rate, ())).encode())
-    digest.update(np.ascontiguousarray(audio.samples, np.float32).data)
+    digest = xxhash.xxh3_128(seed=audio.sample_rate)
+    stored = audio.pcm if isinstance(audio, Pcm16) else audio.samples
+    digest.update(np.ascontiguousarray(stored).data)
     if audio.features is not None:
         digest.update(audio.features.data)
     return digest.hexdigest()
 
 
 def seconds(audio: Audio) -> float:
-    return len(audio.samples) / audio.sample_rate
-
-
-def resampled(audio: Audio, sample_rate: int) -> NDArray[np.float32]:
-    import torch
-    import torchaudio
-
-    samples, rate = torch.tensor(audio.samples, dtype=torch.float32), audio.sample_rate
-    # The filter bank has (rate / gcd) x (sample_rate / gcd) taps, gigabytes for a rate such as
-    # 44,101. Taking that as 44,100 moves pitch by far less than a mel band.
-    return np.asarray(torchaudio.functional.resample(samples, 25 * round(rate / 25), sample_rate))
+    return audio.seconds
 
 
 def write_audio(path: Path, audio: Audio, subtype: str | None = None) -> None:

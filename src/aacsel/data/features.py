@@ -137,7 +137,7 @@ def model_input(clip: Clip, traits: ModelTraits, read: Callable[[Clip], Audio]) 
 def nominal_seconds(audio: Audio) -> float:
     """A model input's length, for batching."""
     steps = 0 if audio.features is None else len(audio.features)
-    return len(audio.samples) / audio.sample_rate or steps / NOMINAL_STEPS_A_SECOND
+    return audio.seconds or steps / NOMINAL_STEPS_A_SECOND
 
 
 def _read(path: Path) -> NDArray[Any]:

@@ -150,7 +150,7 @@ def _by_clip(
         work = prepare(model := load())
         with progress.task(description, len(clips), share.resumed) as advance:
             loaded = _usable(rest, ModelTraits.of(model), share.faults)
-            for batch in _batches_by_length(loaded, batch_size):
+            for batch in _batches_by_length(loaded, batch_size or 32):
                 names, sounds = [clip.name for clip, _ in batch], [audio for _, audio in batch]
                 new = dict(zip(names, work(names, sounds), strict=True))
                 if cache:

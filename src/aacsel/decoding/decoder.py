@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -32,7 +33,10 @@ class Decoder:
     ) -> None:
         """A clip gets its `n_best` beams, or all, and then `samples` sampled captions."""
         self._options, self._n_best, self._samples = options, n_best, samples
-        self._runtime = Runtime(options.precision, cache_features=options.cache_features)
+        self._runtime = Runtime(
+            options.precision.replace("auto", "float32"),
+            cache_features=options.cache_features is not False,
+        )
         self._fitting = math.inf
 
     def candidates(self, models: Sequence[Model], clips: Sequence[Audio]) -> list[list[Candidates]]:
@@ -88,9 +92,10 @@ class Decoder:
         with torch.inference_mode(), threads_for(model):
             if not isinstance(model, StepModel):
                 return _offered(model, clips, self._n_best or 1, self._samples)
-            lists = [found[: self._n_best] for found in _beams(model, clips, self._options)]
+            options = replace(self._options, max_tokens=self._options.max_tokens or 30)
+            lists = [found[: self._n_best] for found in _beams(model, clips, options)]
             if self._samples:
-                drawn = _samples(model, clips, self._options.max_tokens, self._samples)
+                drawn = _samples(model, clips, options.max_tokens, self._samples)
                 lists = [beams + samples for beams, samples in zip(lists, drawn, strict=True)]
         return lists
 

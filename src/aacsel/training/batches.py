@@ -24,7 +24,8 @@ from torch.utils.data import DataLoader, Dataset
 from aacsel.api import AacselError, Clip
 from aacsel.data.audio import audio_of
 from aacsel.data.features import features_of
-from aacsel.models.encoders.base import Encoder, waveform
+from aacsel.data.resampling import waveform
+from aacsel.models.encoders.base import Encoder
 from aacsel.support import progress
 from aacsel.support.files import replacing
 from aacsel.support.processes import Processes, usable_cores

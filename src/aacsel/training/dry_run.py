@@ -12,7 +12,6 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from aacsel.api import AacselError
-from aacsel.decoding.options import DecodingOptions
 from aacsel.models.caption_model import CaptionModel
 from aacsel.models.loading import threads_for
 from aacsel.support import progress
@@ -137,7 +136,7 @@ class _Timer:
         if isinstance(stage, CaptionStage) and (whole := prepared.validation(recipe, stage)):
             # A GPU takes as long for a few clips as for a batch, and far longer the first time.
             on_cpu = prepared.processes.device == "cpu"
-            count = _VALIDATION_CLIPS if on_cpu else DecodingOptions.batch_size
+            count = _VALIDATION_CLIPS if on_cpu else stage.batch_size
             few = _typical(whole.corpus, count, math.inf)
             scores = Validation(few, stage, prepared.processes).scores
             seconds = min(_timed(scores, model)[0] for _ in range(1 if on_cpu else 2))

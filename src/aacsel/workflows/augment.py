@@ -16,8 +16,8 @@ import numpy as np
 from aacsel.api import AacselError, Audio, Clip
 from aacsel.data.audio import audio_of, duration_of, write_audio
 from aacsel.data.folders import AUDIO_SUFFIXES
+from aacsel.data.resampling import waveform
 from aacsel.data.sources import DataSource
-from aacsel.models.encoders.base import waveform
 from aacsel.models.sizes import EncoderSize
 from aacsel.report.plots import write_spectrograms
 from aacsel.scoring.official import parts, wordnet

@@ -9,13 +9,13 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
-import torchaudio
 from torch import Tensor, nn
 
 from aacsel.api import Audio, current_run
+from aacsel.data.resampling import waveforms
 from aacsel.support.cache import digest
 
-_FEATURES_VERSION = 1  # Raise it with any change to resampling or to what an encoder computes.
+_FEATURES_VERSION = 2  # Raise it with any change to resampling or to what an encoder computes.
 Augment = Callable[[Tensor], Tensor]
 """Edits one clip's [frames, mels] spectrogram."""
 
@@ -59,7 +59,7 @@ class Encoder(nn.Module, ABC):
         return self._encode(clips)
 
     def _encode(self, clips: Sequence[Audio]) -> list[Tensor]:
-        waves = [waveform(clip, self.sample_rate) for clip in clips]
+        waves = waveforms(clips, self.sample_rate)
         halved = current_run().precision == "bfloat16" and self.device.type == "cuda"
         with torch.autocast("cuda", torch.bfloat16, enabled=halved):
             return [features.float() for features in self.infer(waves)]
@@ -100,17 +100,6 @@ def weights_digest(module: nn.Module, *, memory_order: bool = False) -> str:
         ordered = tensor.permute(axes) if memory_order else tensor
         content.update(ordered.cpu().flatten().view(torch.uint8).numpy())
     return content.hexdigest()
-
-
-def waveform(audio: Audio, sample_rate: int) -> Tensor:
-    samples = torch.tensor(audio.samples, dtype=torch.float32)
-    rate = audio.sample_rate
-    # The filter bank has (rate / gcd) x (sample_rate / gcd) taps, gigabytes for a rate such as
-    # 44,101. Taking that as 44,100 moves pitch by far less than a mel band.
-    if rate % 25:
-        rate = 25 * round(rate / 25)
-    resampled: Tensor = torchaudio.functional.resample(samples, rate, sample_rate)
-    return resampled
 
 
 def valid_steps(lengths: Tensor, steps: int) -> Tensor:

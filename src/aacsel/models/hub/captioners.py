@@ -15,7 +15,7 @@ import transformers
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Audio, Hypotheses, SearchRules, current_run
-from aacsel.data.audio import resampled
+from aacsel.data.resampling import waveform
 from aacsel.models.hub.names import CHAT_PROMPT, WHAT_TO_NAME, PublicModel, public_model
 from aacsel.models.hub.steps import ChatHypotheses, HubVocabulary, Seq2SeqHypotheses
 from aacsel.support.cache import GIB
@@ -101,7 +101,7 @@ class HubCaptioner:
             self._has_warned = True
             log.warning("int8 is only for aacsel's own models, so a Hugging Face model ignores it.")
         rate = self._extractor.sampling_rate
-        waves = [resampled(clip, rate) for clip in clips]
+        waves = [waveform(clip, rate).numpy() for clip in clips]
         shortest = round(_SHORTEST_SECONDS * rate)
         return self._start([np.pad(one, (0, max(0, shortest - len(one)))) for one in waves], rate)
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Audio, Caption, Clip, MeanMetric, Statistics
-from aacsel.data.audio import audio_of, resampled
+from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
 from aacsel.support import hub, progress
 from aacsel.support.cache import Cache, digest
@@ -167,6 +167,8 @@ class Clap:
 
         This takes the mean over as few evenly spaced windows as cover the clip.
         """
+        from aacsel.data.resampling import waveform
+
         extractor = self._parts[1].feature_extractor
         rate, most = extractor.sampling_rate, extractor.nb_max_samples
         samples, size = audio.samples, math.ceil(most * audio.sample_rate / rate)
@@ -176,7 +178,8 @@ class Clap:
             # Resampling a long recording whole would take gigabytes.
             parts = (Audio(samples[at : at + size], audio.sample_rate) for at in batch)
             # One by one, as the extractor marks one random window of each call as long.
-            windows = [extractor(resampled(one, rate)[:most], sampling_rate=rate) for one in parts]
+            waves = (waveform(one, rate).numpy()[:most] for one in parts)
+            windows = [extractor(wave, sampling_rate=rate) for wave in waves]
             features = np.array([one["input_features"][0] for one in windows], np.float32)
             inputs = {"input_features": features, "is_longer": [w["is_longer"][0] for w in windows]}
             vectors += list(self._embedded("audio", inputs))
