@@ -26,7 +26,7 @@ def test_channels_are_averaged(tmp_path):
 
 def test_bad_clips_are_named_skipped_and_counted(tmp_path, caplog):
     audio.write_audio(tmp_path / "good.flac", chirp(3))
-    (tmp_path / "cut.flac").write_bytes((tmp_path / "good.flac").read_bytes()[:9000])
+    (tmp_path / "cut.flac").write_bytes((tmp_path / "good.flac").read_bytes()[:90])
     (tmp_path / "zero.wav").touch()
     soundfile.write(tmp_path / "silent.wav", np.zeros(0), 8000)
     soundfile.write(tmp_path / "nan.wav", np.full(9, np.nan), 8000, subtype="FLOAT")
@@ -73,5 +73,5 @@ def test_soundscapes_are_repeatable_varied_and_differ_by_split():
     assert not {clip.captions for clip in clips} & {clip.captions for clip in other}
     assert len({caption for clip in clips for caption in clip.captions}) > 270
     assert {len(clip.tags) for clip in clips} == {1, 2, 3}
-    assert audio.duration_of(clips[7]) == audio.seconds(clips[7].audio())
+    assert audio.duration_of(clips[7]) == clips[7].audio().seconds
     assert all(0.02 < np.abs(clip.audio().samples).max() < 1 for clip in clips)

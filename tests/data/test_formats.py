@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from aacsel.api import AacselError, Clip
-from aacsel.data.audio import duration_of, read_audio, seconds
+from aacsel.data.audio import duration_of, read_audio
 from aacsel.data.folders import audio_by_stem, read_folder
 from aacsel.data.matching import match_audio
 from recordings import encode
@@ -50,8 +50,8 @@ def test_every_format_of_libsndfile_is_found_in_a_folder_and_read(tmp_path):
 def test_containers_give_the_mean_of_their_channels(tmp_path, name, codec, how):
     path = encode(tmp_path / name, STEREO, RATE, codec, **how)
     (clip,), whole = read_folder(tmp_path), read_audio(path)
-    assert duration_of(clip) == pytest.approx(seconds(whole), abs=0.002)
-    assert seconds(whole) == pytest.approx(2, abs=0.05)
+    assert duration_of(clip) == pytest.approx(whole.seconds, abs=0.002)
+    assert whole.seconds == pytest.approx(2, abs=0.05)
     assert likeness(whole.samples, SOUND) == pytest.approx(0.75, abs=0.05)
     assert np.array_equal(read_audio(path, 0.5).samples, whole.samples[: RATE // 2])
 
@@ -74,7 +74,7 @@ def test_an_mp3_of_varying_bit_rate_is_read_to_its_end_without_its_header(tmp_pa
     soundfile.write(path := tmp_path / "a.mp3", loud_then_quiet, RATE)
     data = path.read_bytes()
     path.write_bytes(data[data.index(b"\xff\xfb", data.index(b"Xing")) :])
-    assert seconds(read_audio(path)) == pytest.approx(10, abs=0.1)
+    assert read_audio(path).seconds == pytest.approx(10, abs=0.1)
 
 
 def test_what_is_not_audio_is_refused_by_name(tmp_path, monkeypatch):

@@ -1,9 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import soundfile
 
 from aacsel.api import AacselError, Clip
-from aacsel.data import audio, windows
+from aacsel.data import audio, containers, windows
 from aacsel.data.provenance import Captions, Window
 from aacsel.data.subtitles import subtitle_text
 from recordings import encode
@@ -15,8 +17,9 @@ NOISE = np.random.RandomState(0).uniform(-0.5, 0.5, (10 * RATE, 1)).astype(np.fl
 @pytest.fixture
 def cut(monkeypatch):
     monkeypatch.setattr(audio, "_SAMPLES_AT_ONCE", 14_000)
-    with windows.WindowReader() as reader:
-        yield lambda path, seconds: windows.in_windows([Clip(path.name, path)], seconds, reader)
+    monkeypatch.setattr(containers, "_FRAMES_AT_ONCE", 7000)
+    monkeypatch.setattr(windows, "_KEPT_WINDOWS", 2)
+    return lambda path, seconds: windows.in_windows([Clip(path.name, path)], seconds)
 
 
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "m4a", "aac"])
@@ -44,6 +47,24 @@ def test_a_sliver_at_the_end_gets_no_window_of_its_own(tmp_path, cut, length, ti
     assert [clip.name for clip in cut(tmp_path / "a.wav", 2)] == [f"a.wav#t={t}" for t in times]
 
 
+def test_threads_get_the_right_windows_from_one_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(containers, "_FRAMES_AT_ONCE", 2000)
+    path = encode(tmp_path / "a.m4a", NOISE, RATE, "aac")
+    whole, clips = audio.read_audio(path), list(windows.in_windows([Clip("a", path)], 0.5))
+    clips[0].audio()
+    path.unlink()  # A second pass would fail.
+    with ThreadPoolExecutor(6) as pool:
+        found = list(pool.map(audio.audio_of, clips))
+    assert np.array_equal(np.concatenate([one.samples for one in found]), whole.samples)
+
+
+def test_a_quiet_window_is_scaled_like_the_rest_of_its_file(tmp_path, cut):
+    samples = NOISE[:, 0] * np.repeat([2**2, 2**15], 5 * RATE)
+    soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
+    found = [clip.audio().samples for clip in cut(tmp_path / "a.wav", 2)]
+    np.testing.assert_allclose(np.concatenate(found), samples / 2**15)
+
+
 def test_a_bad_sample_costs_only_its_window(tmp_path, cut):
     samples = NOISE.copy()
     samples[5 * RATE] = 1e30
@@ -51,7 +72,7 @@ def test_a_bad_sample_costs_only_its_window(tmp_path, cut):
     first, second, third = cut(tmp_path / "a.wav", 4)
     with pytest.raises(AacselError, match=r"a\.wav from 4 s: holds samples as large"):
         second.audio()
-    assert [audio.seconds(clip.audio()) for clip in (third, first)] == [2, 4]
+    assert [clip.audio().seconds for clip in (third, first)] == [2, 4]
 
 
 def test_subtitles_keep_text_as_text_and_leave_out_empty_cues():

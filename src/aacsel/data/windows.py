@@ -1,20 +1,21 @@
-"""Long recordings as clips of equal length, of which only one is in memory at a time."""
+"""Long recordings as clips of equal length, of which only a few are in memory at a time."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Generator, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from aacsel.api import AacselError, Audio, Clip
-from aacsel.data.audio import checked_audio, opened
+from aacsel.data.audio import Block, checked_audio, mono_blocks, opened
 from aacsel.data.provenance import Window
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ MIN_SECONDS = 0.1
 """Of a window. A shorter rest, as encoders add, counts towards the last one but is not heard."""
 MAX_WINDOWS = 1_000_000
 """Of one recording: 115 days in windows of ten seconds."""
+_OPEN_RECORDINGS = 4
+_KEPT_WINDOWS, _KEPT_SAMPLES = 32, 2**25
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Excerpt:
     rate: int
     start: int
     end: int
-    reader: WindowReader = field(compare=False)
+    streams: Callable[[Path], _Stream] = field(compare=False)
 
     @property
     def seconds(self) -> float:
@@ -40,68 +43,59 @@ class Excerpt:
 
     def __call__(self) -> Audio:
         where = f"{self.path} from {_decimal(self.start / self.rate)} s"
-        return checked_audio(self.reader.read(self.path, self.start, self.end), self.rate, where)
+        return checked_audio(self.streams(self.path).read(self.start, self.end), self.rate, where)
 
 
-class WindowReader:
-    """Reads forwards through one file at a time, since compressed audio has no exact seeking.
+class _Stream:
+    """Reads forwards through a recording, since compressed audio has no exact seeking.
 
-    Going back starts the file again, so windows are best read in order.
+    It keeps the latest windows, for threads that ask out of turn. Going further back starts again.
     """
 
-    def __init__(self) -> None:
-        self._path: Path | None = None
-        self._blocks: Generator[NDArray[np.float32]] | None = None
-        self._block, self._position = np.empty(0, np.float32), 0
-        self._fault: str | None = None
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._rewind()
 
-    def __enter__(self) -> WindowReader:
-        return self
+    def _rewind(self) -> None:
+        self._blocks = _blocks_of(self._path)
+        self._kept: deque[tuple[int, Block]] = deque()
+        self._position, self._fault = 0, ""
 
-    def __exit__(self, *_: object) -> None:
-        if self._blocks:
-            self._blocks.close()
-
-    def read(self, path: Path, start: int, end: int) -> list[NDArray[np.float32]]:
-        if self._blocks is None or path != self._path or start < self._position:
-            self.__exit__()
-            self._path, self._blocks, self._fault = path, _blocks_of(path), None
-            self._block, self._position = self._block[:0], 0
-        pieces = []
-        while self._position < end and not self._fault:
-            if not len(self._block):
-                try:
-                    self._block = next(self._blocks)
-                except StopIteration:
-                    break
-                except AacselError as error:  # Kept, or each later window would decode up to here.
-                    self._fault = str(error)
-            piece, self._block = np.split(self._block, [end - self._position])
-            if self._position + len(piece) > start:
-                pieces.append(piece[max(0, start - self._position) :])
-            self._position += len(piece)
-        if self._fault:
-            raise AacselError(self._fault)
-        return pieces
+    def read(self, start: int, end: int) -> list[Block]:
+        oldest = start - min(_KEPT_WINDOWS * (end - start), _KEPT_SAMPLES)
+        with self._lock:
+            if self._kept and start < self._kept[0][0]:
+                self._rewind()
+            try:
+                while self._position < end and (block := next(self._blocks, None)) is not None:
+                    self._kept.append((self._position, block))
+                    self._position += len(block)
+                    while len(self._kept) > 1 and self._kept[1][0] <= oldest:
+                        self._kept.popleft()
+            except AacselError as error:  # Kept, since the blocks end here for later windows too.
+                self._fault = str(error)
+            if self._fault and self._position < end:
+                raise AacselError(self._fault)
+            pieces = (block[max(0, start - at) : end - at] for at, block in self._kept if at < end)
+            # Copies, since windows that wait for their batch would keep whole blocks alive.
+            return [piece.copy() for piece in pieces if len(piece)]
 
 
-def _blocks_of(path: Path) -> Generator[NDArray[np.float32]]:
+def _blocks_of(path: Path) -> Iterator[Block]:
     with opened(path) as sound:
-        yield from sound.blocks(2**62)
+        yield from mono_blocks(sound, path)
 
 
-def in_windows(
-    recordings: Sequence[Clip], seconds: float, reader: WindowReader
-) -> dict[Clip, Window]:
+def in_windows(recordings: Sequence[Clip], seconds: float) -> dict[Clip, Window]:
     """Each window as a clip, named as a media fragment is: `street.wav#t=10,20`.
 
     A recording without a readable header is named and skipped.
     """
     windows: dict[Clip, Window] = {}
-    faults = []
+    faults, streams = [], lru_cache(_OPEN_RECORDINGS)(_Stream)
     for recording in recordings:
         try:
-            windows |= _windows_of(recording, seconds, reader)
+            windows |= _windows_of(recording, seconds, streams)
         except AacselError as error:
             faults.append(str(error))
     if not windows:
@@ -113,20 +107,23 @@ def in_windows(
     return windows
 
 
-def _windows_of(recording: Clip, seconds: float, reader: WindowReader) -> dict[Clip, Window]:
+def _windows_of(
+    recording: Clip, seconds: float, streams: Callable[[Path], _Stream]
+) -> dict[Clip, Window]:
+    window = setting("window")
     if not isinstance(path := recording.audio, Path):
-        raise AacselError(f"{recording.name}: has only stored features, and --window takes audio.")
+        raise AacselError(f"{recording.name}: has only stored features, and {window} takes audio.")
     with opened(path) as sound:
         rate, frames = sound.rate, sound.length()
     count = max(1, math.floor((frames / rate - MIN_SECONDS) / seconds + 1e-9) + 1)
     if count > MAX_WINDOWS:
-        raise AacselError(f"{path}: makes over {MAX_WINDOWS:,} windows. Use a longer --window.")
+        raise AacselError(f"{path}: makes over {MAX_WINDOWS:,} windows. Use a longer {window}.")
     edges = [min(frames, round(index * seconds * rate)) for index in range(count + 1)]
     times = [round(time, 3) for time in (*(i * seconds for i in range(count)), frames / rate)]
     return {
         Clip(
             f"{recording.name}#t={_decimal(times[i])},{_decimal(times[i + 1])}",
-            Excerpt(path, rate, edges[i], edges[i + 1], reader),
+            Excerpt(path, rate, edges[i], edges[i + 1], streams),
         ): Window(recording.name, times[i], times[i + 1])
         for i in range(count)
     }

@@ -9,7 +9,6 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from aacsel.api import AacselError, Audio, Clip, ModelTraits, StepModel
@@ -195,21 +194,13 @@ def caption_clips(
 
 def _usable(clips: Sequence[Clip], traits: ModelTraits, faults: list[str]) -> Iterator[_Loaded]:
     """Each clip with its audio. One that cannot be used is named, in `faults` too, and skipped."""
-    from aacsel.data.audio import audio_of, duration_of, seconds, window_advice
+    from aacsel.data.audio import audio_of
     from aacsel.data.windows import Excerpt
 
     limit = f"the model takes at most {round(traits.max_seconds, 1):g} s"
 
-    def check_length(clip: Clip, length: float) -> None:
-        if length > traits.max_seconds:
-            advice = window_advice(traits.max_seconds)
-            raise AacselError(f"{clip.name}: is {length:.1f} s long, and {limit}. {advice}")
-
     def read(clip: Clip) -> Audio:
-        if isinstance(clip.audio, Path):
-            check_length(clip, duration_of(clip))
-        check_length(clip, seconds(audio := audio_of(clip)))
-        return audio
+        return audio_of(clip, limit=traits.max_seconds)
 
     # Skipping would leave only the short last window of each recording.
     if any(isinstance(c.audio, Excerpt) and c.audio.seconds > traits.max_seconds for c in clips):

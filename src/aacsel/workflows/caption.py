@@ -117,9 +117,8 @@ def caption(
     with (
         joined_processes(pick_device(device), wanted=distributed) as processes,
         Loader(processes) as loader,
-        windows.WindowReader() as reader,
     ):
-        parts = windows.in_windows(clips, window, reader) if window else {}
+        parts = windows.in_windows(clips, window) if window else {}
         ensemble = _ensemble(project, names, weights, loader, scorer)
         ensemble = replace(
             ensemble,

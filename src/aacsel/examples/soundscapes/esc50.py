@@ -20,7 +20,7 @@ from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Audio, Clip
-from aacsel.data.audio import read_audio, seconds
+from aacsel.data.audio import read_audio
 from aacsel.data.esc50 import recordings
 from aacsel.data.matching import examples
 from aacsel.examples.soundscapes.esc50_words import WORDS
@@ -220,5 +220,5 @@ def _sound(path: Path) -> Samples:
 def _resampled(audio: Audio) -> Samples:
     if audio.sample_rate == SAMPLE_RATE:
         return audio.samples
-    length = max(1, round(seconds(audio) * SAMPLE_RATE))
+    length = max(1, round(audio.seconds * SAMPLE_RATE))
     return np.fft.irfft(np.fft.rfft(audio.samples), length).astype(np.float32)

@@ -15,7 +15,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Audio, Clip
-from aacsel.data.audio import audio_of, seconds
+from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
 from aacsel.report.contents import Contents
 from aacsel.report.figures import fault_metric
@@ -129,10 +129,10 @@ def embedded_audio(
 
 def _resampled(audio: Audio) -> NDArray[np.float64]:
     """Cutting the spectrum resamples without aliasing, and without importing torch."""
-    whole = math.ceil(seconds(audio))  # Whole seconds have small factors, so the FFT is quick.
+    whole = math.ceil(audio.seconds)  # Whole seconds have small factors, so the FFT is quick.
     spectrum = np.fft.rfft(audio.samples, whole * audio.sample_rate, norm="forward")
     samples = np.fft.irfft(spectrum, whole * SAMPLE_RATE, norm="forward")
-    return samples[: math.ceil(seconds(audio) * SAMPLE_RATE)].clip(-1, 1)
+    return samples[: math.ceil(audio.seconds * SAMPLE_RATE)].clip(-1, 1)
 
 
 def _mp3(audio: Audio) -> bytes:
