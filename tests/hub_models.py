@@ -14,7 +14,8 @@ _SPECIAL += ["<|audio_bos|>", "<|audio_eos|>"]
 _BYTES = sorted(pre_tokenizers.ByteLevel.alphabet())
 IDS = {token: index for index, token in enumerate([*_BYTES, *_SPECIAL])}
 ENDS = [IDS["<|endoftext|>"], IDS["<|im_end|>"]]
-_ALL_KINDS = ("qwen2_audio", "qwen2_5_omni", "audioflamingo3")  # transformers 4 lacks the last.
+# transformers 4 lacks the last.
+_ALL_KINDS = ("qwen2_audio", "qwen2_5_omni", "qwen3_omni_moe", "audioflamingo3")
 CHAT_KINDS = tuple(kind for kind in _ALL_KINDS if kind in transformers.CONFIG_MAPPING)
 _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
@@ -69,7 +70,7 @@ def chat_model(kind, folder):
         template = _TEMPLATE.replace("AUDIO", "<sound>")
         processor = transformers.AudioFlamingo3Processor(extractor, byte_tokenizer(), template)
     else:
-        network = _qwen2_audio() if kind == "qwen2_audio" else _omni_thinker()
+        network = _qwen2_audio() if kind == "qwen2_audio" else _omni_thinker(kind)
         template = _TEMPLATE.replace("AUDIO", "<|audio_bos|><|AUDIO|><|audio_eos|>")
         processor = transformers.Qwen2AudioProcessor(extractor, byte_tokenizer(), template)
     with torch.no_grad():
@@ -77,15 +78,46 @@ def chat_model(kind, folder):
     network.generation_config.update(eos_token_id=ENDS, pad_token_id=ENDS[0])
     network.save_pretrained(folder)
     processor.save_pretrained(folder)
-    if kind == "qwen2_5_omni":  # As published: the thinker is one part of a larger model.
-        whole = transformers.Qwen2_5OmniConfig(thinker_config=network.config.to_dict())
+    if "omni" in kind:  # As published: the thinker is one part of a larger model.
+        whole = transformers.CONFIG_MAPPING[kind](thinker_config=network.config.to_dict())
         whole.save_pretrained(folder)
         weights = load_file(folder / "model.safetensors")
         weights = {f"thinker.{key.removeprefix('thinker.')}": one for key, one in weights.items()}
         save_file(weights | {"talker.voice": torch.zeros(1)}, folder / "model.safetensors")
         for file in folder.glob("*processor_config.json"):
             file.write_text(file.read_text().replace("Qwen2AudioProc", "Qwen2_5OmniProc"))
+    if kind == "qwen3_omni_moe":
+        processor = _as_qwen3(processor)
     return network, processor
+
+
+def chat_inputs(processor, audio, prompt, answer=""):
+    content = [{"type": "audio"}, {"type": "text", "text": prompt}]
+    text = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
+    )
+    return processor(
+        text=[text + answer], audio=[audio.samples], sampling_rate=16_000, return_tensors="pt"
+    )
+
+
+def _as_qwen3(processor):
+    """Qwen3-Omni's processor pads no audio, and has its own number of tokens for a second."""
+    from transformers.models.qwen3_omni_moe import modeling_qwen3_omni_moe as qwen3
+
+    def process(text, audio, **options):
+        options |= {"padding": True, "truncation": False, "return_attention_mask": True}
+        heard = processor.feature_extractor(audio, **options)
+        count = qwen3._get_feat_extract_output_lengths(int(heard.attention_mask.sum()))
+        expanded = text[0].replace("<|AUDIO|>", "<|AUDIO|>" * count)
+        inputs = processor.tokenizer([expanded], return_tensors="pt")
+        inputs["input_features"] = heard.input_features
+        inputs["feature_attention_mask"] = heard.attention_mask
+        return inputs
+
+    process.tokenizer = processor.tokenizer
+    process.apply_chat_template = processor.apply_chat_template
+    return process
 
 
 def _qwen2_audio():
@@ -95,9 +127,20 @@ def _qwen2_audio():
     return transformers.Qwen2AudioForConditionalGeneration(config)
 
 
-def _omni_thinker():
+def _omni_thinker(kind):
     rope = {"rope_type": "default", "mrope_section": [2, 3, 3], "rope_theta": 1e4}
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+    if kind == "qwen3_omni_moe":
+        experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+        config = transformers.Qwen3OmniMoeThinkerConfig(
+            audio_config=_AUDIO | {"output_dim": 32, "downsample_hidden_size": 4, "n_window": 50},
+            vision_config=vision | {"out_hidden_size": 32, "deepstack_visual_indexes": [0]},
+            text_config=_TEXT | experts | {"rope_scaling": rope},
+            audio_token_id=IDS["<|AUDIO|>"],
+            audio_start_token_id=IDS["<|audio_bos|>"],
+            vision_start_token_id=len(IDS),
+        )
+        return transformers.Qwen3OmniMoeThinkerForConditionalGeneration(config)
     config = transformers.Qwen2_5OmniThinkerConfig(
         audio_config=_AUDIO | {"output_dim": 32},
         vision_config=vision | {"out_hidden_size": 32},
@@ -111,7 +154,7 @@ def _omni_thinker():
 
 
 def speech_model(kind, folder):
-    """A sequence-to-sequence model other than Whisper, with its extractor and tokenizer."""
+    """A sequence-to-sequence model, with its extractor and tokenizer."""
     torch.manual_seed(0)
     tokens = {"vocab_size": len(IDS), "eos_token_id": ENDS[0], "pad_token_id": ENDS[0]}
     tokens |= {"decoder_start_token_id": IDS["<|im_start|>"], "bos_token_id": IDS["<|im_start|>"]}
@@ -122,6 +165,11 @@ def speech_model(kind, folder):
         config = transformers.MoonshineConfig(
             hidden_size=32, intermediate_size=32, tie_word_embeddings=False, **sizes, **tokens
         )
+    elif kind == "whisper":
+        extractor = transformers.WhisperFeatureExtractor(feature_size=16, chunk_length=SECONDS)
+        sizes = {"decoder_layers": 2, "decoder_attention_heads": 2, "decoder_ffn_dim": 32}
+        sizes |= _AUDIO | {"d_model": 32, "begin_suppress_tokens": None}
+        config = transformers.WhisperConfig(**sizes, **tokens)
     else:
         extractor = transformers.Speech2TextFeatureExtractor()
         sizes = {"encoder_layers": 1, "decoder_layers": 2, "conv_channels": 16}

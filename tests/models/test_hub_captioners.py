@@ -19,7 +19,7 @@ from aacsel.models.hub import names
 from aacsel.models.loading import StoredModel
 from aacsel.project import read_project
 from aacsel.testing import check_backend
-from hub_models import CHAT_KINDS, ENDS, chat_model, speech_model
+from hub_models import CHAT_KINDS, ENDS, chat_inputs, chat_model, speech_model
 from samples import chirp
 
 TINY = "openai/whisper-tiny"
@@ -39,16 +39,6 @@ def caption(cli, chats):
     for name, audio in SOUNDS.items():
         write_audio(Path("clips", name), audio, "FLOAT")
     return lambda *words: cli("caption", *words, "--max-tokens", 6, "--no-guard")
-
-
-def chat_inputs(processor, audio, prompt, answer=""):
-    content = [{"type": "audio"}, {"type": "text", "text": prompt}]
-    text = processor.apply_chat_template(
-        [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
-    )
-    return processor(
-        text=[text + answer], audio=[audio.samples], sampling_rate=16_000, return_tensors="pt"
-    )
 
 
 def generated(network, tokenizer, inputs, skip, beams, tokens=8):
@@ -111,7 +101,7 @@ def test_a_chat_models_likelihoods_are_those_of_one_forward_pass(chats, kind):
     check_backend("huggingface", folder, decoding={"max_tokens": 3})
 
 
-@pytest.mark.parametrize("kind", ["moonshine", "speech_to_text"])
+@pytest.mark.parametrize("kind", ["moonshine", "speech_to_text", "whisper"])
 def test_other_speech_models_decode_as_generate_does(tmp_path, kind):
     network, extractor, tokenizer = speech_model(kind, tmp_path)
     found = lists_of(StoredModel(tmp_path))
@@ -156,7 +146,7 @@ def test_a_model_that_is_stored_in_bfloat16_stays_so(chats, tmp_path):
     folder, network, _ = chats["qwen2_audio"]
     shutil.copytree(folder, tmp_path / "half")
     type(network).from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(tmp_path / "half")
-    assert StoredModel(tmp_path / "half").load("cpu")._network.dtype == torch.bfloat16
+    assert StoredModel(tmp_path / "half").load("cpu").family.network.dtype == torch.bfloat16
     half, whole = (lists_of(StoredModel(one), tokens=1) for one in (tmp_path / "half", folder))
     assert half["a.wav"][0][1] == pytest.approx(whole["a.wav"][0][1], abs=0.2)
 
@@ -238,7 +228,7 @@ def test_a_repositorys_code_is_never_run(caption, kind):
 
 @pytest.mark.parametrize("words", ["", "clips", "clips/a.wav", "clips clips", "qwen3 clips"])
 def test_without_a_model_the_short_names_are_listed(caption, words):
-    assert ", ".join(names.SHORT_NAMES) in caption(*words.split()).refusal
+    assert names.WHAT_TO_NAME in caption(*words.split()).refusal
 
 
 def test_what_cannot_caption_is_refused_with_the_cause(caption):

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from aacsel.api import Component, hookimpl, option
+from aacsel.api import BackendComponent, Component, hookimpl, option
 
 
 @dataclass(frozen=True)
 class HubOptions:
     model: str | None = option(None, help="A hub name or a short name. Default: the folder.")
     prompt: str | None = option(None, help="A chat model's message, or what captions follow.")
-    language: str = option("en", help="The code of the language, for a multilingual Whisper.")
+    language: str | None = option(None, help="For a multilingual Whisper. Default: en.")
 
 
 @hookimpl
@@ -20,10 +20,11 @@ def aacsel_backends() -> list[Component]:
             "The CNN14-BART that `aacsel train` makes, and WavCaps'.",
             "aacsel.models.checkpoint:load_to_caption",
         ),
-        Component(
+        BackendComponent(
             "huggingface",
-            "Whisper and its kin, Qwen2-Audio, Qwen2.5-Omni and Audio Flamingo 3.",
+            "Whisper and its kin, Qwen2-Audio, Qwen's Omni models, Audio Flamingo 3, and adapters.",
             "aacsel.models.hub.captioners:load",
             HubOptions,
+            trainable="aacsel.models.hub.captioners:load_trainable",
         ),
     ]

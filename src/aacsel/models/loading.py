@@ -10,7 +10,7 @@ from typing import Any
 
 from aacsel.api import AacselError, Captioner, Component, ModelTraits, StepModel
 from aacsel.models.card import BACKEND, MODEL_FILES, is_trained, read_card
-from aacsel.models.hub.names import HUB_BACKEND, WHAT_TO_NAME, is_hub_folder, public_model
+from aacsel.models.hub.names import HUB_BACKEND, WHAT_TO_NAME, is_hub_folder, located
 from aacsel.plugins import registry
 from aacsel.support import hub
 from aacsel.support.files import stamp
@@ -30,6 +30,11 @@ def pick_device(name: str = "auto") -> str:
     if name != "auto" and name not in present:
         raise AacselError(f"No device {name!r} here. Use auto or one of: {', '.join(present)}.")
     return present[0] if name == "auto" else name
+
+
+def resolved_precision(precision: str, device: str) -> str:
+    """What `auto` stands for on `device`."""
+    return "float32" if precision == "auto" else precision
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -95,15 +100,11 @@ class StoredModel:
             return None
         return replace(self, options={**self.options, "prompt": prompt})
 
-    def _hub_source(self) -> str | None:
-        """The repository or folder that it is read from in place of `path`."""
-        name = self.settings().model if self.component().name == HUB_BACKEND else None
-        return public_model(name).name if name else None
-
     @property
     def has_files(self) -> bool:
         """Whether its `identity` is sure to change with its weights."""
-        return self.path.exists() or bool(self._hub_source())
+        is_named = self.component().name == HUB_BACKEND and bool(self.settings().model)
+        return self.path.exists() or is_named
 
     def identity(self) -> object:
         """What changes with the backend's code or options, or any file that the model may read.
@@ -113,15 +114,14 @@ class StoredModel:
         backend, options = self.component(), self.settings()
         given = [getattr(options, one.name) for one in fields(options)] if options else []
         files: list[Path] = []
-        source = self._hub_source()
-        if source and not Path(source).is_dir():
-            with hub.loading(source, WHAT_TO_NAME):
-                return registry.identity(backend), given, str(hub.config_file(source))
+        if backend.name == HUB_BACKEND and self.has_files:
+            with hub.loading(options.model or str(self.path), WHAT_TO_NAME):
+                model = located(options.model or self.path)
+                return registry.identity(backend), given, model.prompt, model.identity()
         if self.path.is_dir() and backend.name == BACKEND:
             files += [self.path / name for name in MODEL_FILES]
         else:
-            own = Path(source or self.path)
-            for path in (own, *(one for one in given if isinstance(one, Path))):
+            for path in (self.path, *(one for one in given if isinstance(one, Path))):
                 files += [path, *sorted(path.rglob("*"))]
         stamps = [stamp(file) for file in files if file.is_file()]
         return registry.identity(backend), str(self.path.absolute()), given, stamps
@@ -139,12 +139,15 @@ class StoredModel:
             f"{name} (the {registry.named(backend)})" if registry.is_third_party(backend) else name
         )
 
-    def load(self, device: str) -> Model:
+    def load(self, device: str, precision: str = "auto") -> Model:
         """A model to caption with. It may share its parts with others, so it is never trained."""
         from aacsel.models.checked import checked
+        from aacsel.models.runtime import Runtime
 
         backend, options, device = self.component(), self.settings(), pick_device(device)
-        with registry.isolated(backend):
+        if backend.name != HUB_BACKEND:  # Its default depends on how a model is stored.
+            precision = resolved_precision(precision, device)
+        with registry.isolated(backend), Runtime(precision).batch():
             model = registry.load(backend)(self.path, device, options)
             if not isinstance(model, StepModel | Captioner):
                 raise AacselError(

@@ -4,7 +4,13 @@ Each check finds an installed component by name, as the commands do. It raises `
 where the component breaks its protocol, and otherwise returns what the component gave.
 """
 
-from aacsel.testing.checks import check_backend, check_metric, check_reader, check_strategy
+from aacsel.testing.checks import (
+    check_backend,
+    check_metric,
+    check_reader,
+    check_strategy,
+    check_trainable,
+)
 from aacsel.testing.fakes import REFERENCES, SYSTEMS, fake_audio, fake_pool, write_sample
 
 __all__ = [
@@ -14,6 +20,7 @@ __all__ = [
     "check_metric",
     "check_reader",
     "check_strategy",
+    "check_trainable",
     "fake_audio",
     "fake_pool",
     "write_sample",

@@ -1,4 +1,4 @@
-"""Conformance checks for each kind of component. Only running that for backends imports torch."""
+"""Conformance checks for each kind of component. Only those for backends import torch."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,9 +21,12 @@ from aacsel.api import (
     MetricComponent,
     Pool,
     StepModel,
+    Trainable,
+    Tuning,
 )
 from aacsel.data.audio import audio_of
 from aacsel.decoding.options import DecodingOptions
+from aacsel.models.card import write_card
 from aacsel.plugins import registry
 from aacsel.scoring.scorer import Scorer, SystemScores
 from aacsel.support import settings
@@ -174,6 +178,62 @@ def check_backend(
     whole = len(captions) == len(clips) and all(isinstance(text, str) for text in captions)
     subject.must(whole, "give one text per clip")
     return captions
+
+
+def check_trainable(
+    name: str, path: str | Path, options: Options = None, tuning: Tuning | None = None
+) -> list[float]:
+    """The loss on two tones before and after a step of training.
+
+    The model's logits must be those of its hypotheses, and what it saves must hold the step.
+    """
+    import torch
+
+    subject = _Subject("backend", name)
+    load, chosen = subject.load(options)
+    if target := getattr(subject.component, "trainable", None):
+        model = registry.resolve(target)(Path(path), "cpu", chosen, tuning or Tuning())
+    else:
+        model = load(Path(path), "cpu", chosen)
+    is_whole = isinstance(model, torch.nn.Module) and isinstance(model, Trainable)
+    subject.must(is_whole, "give a torch.nn.Module that is Trainable")
+    clips = [fake_audio(1.0, model.sample_rate, 440), fake_audio(2.5, model.sample_rate, 2000)]
+    waves, end = [torch.from_numpy(clip.samples) for clip in clips], model.vocabulary.end_token
+    first, *others = (
+        [*(token for token in model.vocabulary.encode(text) if token != end), end]
+        for text in ("a dog barks", "rain", "a bell rings twice")
+    )
+    targets = torch.tensor([*first, *others[0], *others[1]])
+    model.eval()
+
+    def log_probs() -> Tensor:
+        logits = model.logits(model.encode(waves), [[first], others])
+        return _checked(subject, logits.log_softmax(dim=-1), len(targets), end)
+
+    def agree(one: Tensor, other: Tensor) -> bool:
+        return bool((one.exp() - other.exp()).abs().max() <= _TOLERANCE)
+
+    weights = [one.requires_grad_() for one in model.trained_parameters(True)]
+    before = log_probs()
+    torch.nn.functional.nll_loss(before, targets).backward()
+    reached = weights and all(one.grad is not None for one in weights)
+    subject.must(reached, "list as trained only parameters that its logits depend on")
+    with torch.no_grad(), TemporaryDirectory() as start, TemporaryDirectory() as trained:
+        alone = model.hypotheses(model.encode(waves[:1]))
+        for expected, token in zip(before, first, strict=False):
+            duty = "give a caption the same probabilities in `logits` as alone in `hypotheses`"
+            subject.must(agree(alone.next_log_probs()[0], expected), duty)
+            alone.extend(torch.tensor([0]), torch.tensor([token]))
+        model.save(Path(start))
+        torch.optim.Adam(weights, 1e-3).step()
+        after = log_probs()
+        model.save(Path(trained))
+        write_card(Path(trained), subject.component.name)
+        loaded = load(Path(trained), "cpu", subject.load(None)[1]).start(clips).next_log_probs()
+        subject.must(agree(loaded[0].sort().values, after[0].sort().values), "load what it saves")
+        model.restore(Path(start))
+        subject.must(torch.allclose(log_probs(), before, atol=1e-4), "restore what it saved")
+    return [float(torch.nn.functional.nll_loss(one.detach(), targets)) for one in (before, after)]
 
 
 def _check_steps(subject: _Subject, model: StepModel, clips: Sequence[Audio]) -> None:

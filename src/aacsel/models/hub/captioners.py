@@ -1,217 +1,262 @@
-"""The backend `huggingface`: each kind of model, with its inputs, its prompt and its limits."""
+"""The backend `huggingface`: load a model of any family, to caption with or to train."""
 
 from __future__ import annotations
 
 import logging
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 import transformers
-from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
 
-from aacsel.api import AacselError, Audio, Hypotheses, SearchRules, current_run
-from aacsel.data.resampling import waveform
-from aacsel.models.hub.names import CHAT_PROMPT, WHAT_TO_NAME, PublicModel, public_model
-from aacsel.models.hub.steps import ChatHypotheses, HubVocabulary, Seq2SeqHypotheses
-from aacsel.support.cache import GIB
-from aacsel.support.hub import check_tokenizer, loading, pretrained, pretrained_network
+from aacsel.api import AacselError, Audio, Hypotheses, ModelTraits, Tuning, current_run
+from aacsel.data.resampling import waveforms
+from aacsel.models.hub import families, names
+from aacsel.models.hub.families import Family
+from aacsel.models.hub.names import PublicModel
+from aacsel.models.hub.weights import Adapter, read_network, shared_network
+from aacsel.models.loading import resolved_precision
+from aacsel.support import hub
+from aacsel.support.cache import digest
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.builtin.backends import HubOptions
 
 log = logging.getLogger(__name__)
 
-# Qwen2.5-Omni's own processor needs torchvision, for video. Qwen2-Audio's treats audio alike.
-_OMNI = "Qwen2_5OmniThinkerForConditionalGeneration", "Qwen2AudioProcessor"
-_CHAT_CLASSES = {
-    "qwen2_audio": ("Qwen2AudioForConditionalGeneration", "Qwen2AudioProcessor"),
-    "qwen2_5_omni": _OMNI,
-    "qwen2_5_omni_thinker": _OMNI,
-    "audioflamingo3": ("AudioFlamingo3ForConditionalGeneration", "AudioFlamingo3Processor"),
+# The Omni models' own processors need torchvision, for video. Qwen2-Audio's reads their files.
+_QWEN = "Qwen2AudioProcessor"
+_CHAT_MODELS: dict[str, tuple[type[families.Chat], str, str]] = {
+    "qwen2_audio": (families.Qwen2Audio, "Qwen2Audio", _QWEN),
+    "qwen2_5_omni": (families.Qwen25Omni, "Qwen2_5OmniThinker", _QWEN),
+    "qwen3_omni_moe": (families.Qwen3Omni, "Qwen3OmniMoeThinker", _QWEN),
+    "audioflamingo3": (families.AudioFlamingo, "AudioFlamingo3", "AudioFlamingo3Processor"),
 }
-_SHORTEST_SECONDS = 0.25
-_SECONDS_OVER = 0.1  # A clip that was cut to 30 s may run over by a few samples.
-_MULTILINGUAL_TOKENS = 51865
-_TYPICAL_CHAT_TOKENS = 800  # 30 s of audio, with a prompt and a caption.
-# For the keys and values of a batch. A GPU's is halved if need be, but a CPU would swap.
-_CPU_CACHE_BYTES, _GPU_CACHE_BYTES = GIB, 16 * GIB
+_TRANSCRIBER = re.compile(r"whisper-(tiny|base|small|medium|large)(\.en|-v\d)?(-turbo)?")
+# Settings that change what `generate` writes, with the values that do not.
+_UNUSED_SETTINGS = {
+    "do_sample": False,
+    "num_beams": 1,
+    "length_penalty": 1,
+    "min_length": 0,
+    "encoder_repetition_penalty": 1,
+    "encoder_no_repeat_ngram_size": 0,
+} | dict.fromkeys(
+    "min_new_tokens max_new_tokens bad_words_ids sequence_bias forced_bos_token_id "  # noqa: SIM905
+    "forced_eos_token_id exponential_decay_length_penalty guidance_scale stop_strings".split()
+)
+_FEATURES_VERSION = 1
+# The audio's table of positions is not learned, and an Omni model's other two parts go unused.
+_FIXED = re.compile(r"\b((encoder|audio_tower)\.embed_positions|visual|audio_bos_eos_token)\.")
 
 
-def load(path: Path, device: str, options: HubOptions) -> HubCaptioner:
-    model = public_model(options.model) if options.model else PublicModel(str(path))
-    model = model if options.prompt is None else replace(model, prompt=options.prompt)
-    with loading(model.name, WHAT_TO_NAME):
-        table, _ = transformers.PretrainedConfig.get_config_dict(model.name)
+class _Files:
+    """All that is known of a model before its weights are read."""
+
+    def __init__(self, model: PublicModel) -> None:
+        self.folder = hub.model_folder(model.name, hub.TOKENIZER, hub.EXTRACTOR, weights=False)
+        table, _ = transformers.PretrainedConfig.get_config_dict(self.folder)
         if (kind := table.get("model_type")) not in transformers.CONFIG_MAPPING:
             raise AacselError(
                 f"{model.name}: transformers {transformers.__version__} has no model of the type "
                 f"{kind!r}, and aacsel never runs a repository's own code. Upgrade transformers, "
                 "or wrap the model in a plugin."
             )
-        config = pretrained(transformers.AutoConfig, model.name)
-        if kind in _CHAT_CLASSES:
-            return ChatModel(model, config, device)
-        if kind == "whisper":
-            return Whisper(model, config, device, options.language)
+        self.config = config = hub.pretrained(transformers.AutoConfig, self.folder)
+        self.chat = _CHAT_MODELS.get(kind.removesuffix("_thinker"))
         speech_models = transformers.MODEL_FOR_SPEECH_SEQ_2_SEQ_MAPPING
-        if config.is_encoder_decoder and type(config) in speech_models:
-            return Seq2SeqModel(model, config, device)
-    raise AacselError(
-        f"{model.name}: is a {kind} model, which aacsel cannot caption with. It takes speech "
-        "sequence-to-sequence models such as Whisper, and Qwen2-Audio, Qwen2.5-Omni and Audio "
-        f"Flamingo 3. {WHAT_TO_NAME}"
-    )
+        if self.chat:
+            self.kind = getattr(transformers, f"{self.chat[1]}ForConditionalGeneration")
+            parts = [getattr(transformers, self.chat[2])]
+        elif config.is_encoder_decoder and type(config) in speech_models:
+            self.kind = transformers.AutoModelForSpeechSeq2Seq
+            parts = [transformers.AutoFeatureExtractor, transformers.AutoTokenizer]
+        else:
+            raise AacselError(
+                f"{model.name}: is a {kind} model, which aacsel cannot caption with. It takes "
+                "speech sequence-to-sequence models such as Whisper, and Qwen2-Audio, Qwen's Omni "
+                f"models and Audio Flamingo 3. {names.WHAT_TO_NAME}"
+            )
+        self.processors = [hub.pretrained(part, self.folder) for part in parts]
+        if model.prompt is None and table.get("architectures") == ["WhisperForAudioCaptioning"]:
+            model = replace(model, prompt=names.CLOTHO_PROMPT)
+        if kind == "qwen2_audio" and not (model.gigabytes or model.before_prompt):
+            self._require_chat_or_whole_prompt(model)
+        self.model, self.adapter = model, Adapter(model.adapter) if model.adapter else None
+
+    def _require_chat_or_whole_prompt(self, model: PublicModel) -> None:
+        """transformers gives Qwen2-Audio a chat template even where its files have none."""
+        files = [*self.folder.glob("chat_template.*"), *self.folder.glob("*r_config.json")]
+        chats = any(re.search(rb"{%.*<\|AUDIO\|>", one.read_bytes(), re.DOTALL) for one in files)
+        if not chats and "<|AUDIO|>" not in (model.prompt or ""):
+            base = names.SHORT_NAMES["qwen2-audio"]
+            raise AacselError(
+                f"{model.name}: has no chat template for audio, so give its whole input as "
+                f"{setting('prompt')}. Qwen2-Audio-7B's is '{base.before_prompt}{base.prompt}'."
+            )
+
+    def dtype(self, precision: str, device: str) -> torch.dtype:
+        """By default, a chat model keeps the type that it is stored in."""
+        stored = self.config.dtype or self.config.get_text_config().dtype
+        if self.chat and precision in ("auto", "int8") and stored:
+            return getattr(torch, stored) if isinstance(stored, str) else stored  # type: ignore[no-any-return]
+        halved = resolved_precision(precision, device) == "bfloat16"
+        return torch.bfloat16 if halved else torch.float32
+
+    def family(self, network: Any) -> Family:
+        if self.chat:
+            return self.chat[0](self.model, network, *self.processors)
+        kind = families.Whisper if self.config.model_type == "whisper" else families.Seq2Seq
+        return kind(self.model, network, *self.processors)
+
+
+def _files(path: Path, options: HubOptions) -> _Files:
+    model = names.located(options.model or path)
+    given = {key: getattr(options, key) for key in ("prompt", "language")}
+    return _Files(replace(model, **{key: one for key, one in given.items() if one is not None}))
+
+
+def load(path: Path, device: str, options: HubOptions) -> HubCaptioner:
+    precision = current_run().precision
+    with hub.loading(options.model or str(path), names.WHAT_TO_NAME):
+        files = _files(path, options)
+        model, adapter, dtype = files.model, files.adapter, files.dtype(precision, device)
+        read = read_network if adapter and adapter.changes_base else shared_network
+        network = read(files.kind, model.name, files.config, device, dtype)
+        family = files.family(network)
+        if adapter:
+            adapter.put_on(network)
+        encoder = model if adapter and adapter.changes_encoder else PublicModel(model.name)
+        name = digest([_FEATURES_VERSION, transformers.__version__, encoder.identity(), str(dtype)])
+    if precision == "int8":
+        log.warning("int8 is only for aacsel's own models, so a Hugging Face model ignores it.")
+    if not adapter and _TRANSCRIBER.fullmatch(names.repository_name(model.name)):
+        log.warning(
+            "%s transcribes speech, and does not describe sounds. For captions, use "
+            "whisper-small-captioning, or train it on captions.",
+            model.name,
+        )
+    stated = {key: getattr(network.generation_config, key, None) for key in _UNUSED_SETTINGS}
+    if unused := [key for key, one in stated.items() if one not in (None, _UNUSED_SETTINGS[key])]:
+        log.warning(
+            "%s: aacsel's own settings take the place of its generation settings %s.",
+            model.name,
+            ", ".join(unused),
+        )
+    return HubCaptioner(family.eval(), name)
+
+
+def _take_traits(model: Any, family: Family) -> None:
+    for name in ("vocabulary", *(field.name for field in fields(ModelTraits))):
+        setattr(model, name, getattr(family, name, None))
 
 
 class HubCaptioner:
-    """A step model that bars the tokens that `generate` would bar."""
+    """A step model. Those with the same `encoder` run it once between them."""
 
-    max_hypotheses: float
-    _has_warned = False
+    vocabulary: Any
 
-    def __init__(self, network: Any, extractor: Any, tokenizer: Any, before: str = "") -> None:
-        self._network, self._extractor = network, extractor
-        head, generation = network.get_output_embeddings(), network.generation_config
-        check_tokenizer(tokenizer, outputs := len(head.weight))
-        # Qwen's models give logits for every token of the audio: half a gigabyte a clip.
-        head.register_forward_pre_hook(lambda _, states: (states[0][:, -1:],))
-        stated = generation.eos_token_id
-        ends = np.unique(tokenizer.eos_token_id if stated is None else stated).tolist()
-        self.vocabulary = HubVocabulary(tokenizer, outputs, ends, before)
+    def __init__(self, family: Family, encoder: str) -> None:
+        self.family, self._encoder = family, encoder
+        _take_traits(self, family)
 
-        def existing(tokens: Sequence[int] | None) -> frozenset[int]:
-            return frozenset(token for token in tokens or () if 0 <= token < outputs)
-
-        self.search_rules = SearchRules(
-            no_repeat=generation.no_repeat_ngram_size or 0,
-            stop_early=generation.early_stopping is True,
-            barred=existing(generation.suppress_tokens) | frozenset(ends[1:]),
-            barred_first=existing(generation.begin_suppress_tokens),
-        )
-        self.size = network.num_parameters()
-        self.max_seconds = getattr(extractor, "chunk_length", math.inf) + _SECONDS_OVER
-
+    @torch.no_grad()
     def start(self, clips: Sequence[Audio]) -> Hypotheses:
-        if current_run().precision == "int8" and not self._has_warned:
-            self._has_warned = True
-            log.warning("int8 is only for aacsel's own models, so a Hugging Face model ignores it.")
-        rate = self._extractor.sampling_rate
-        waves = [waveform(clip, rate).numpy() for clip in clips]
-        shortest = round(_SHORTEST_SECONDS * rate)
-        return self._start([np.pad(one, (0, max(0, shortest - len(one)))) for one in waves], rate)
+        family, device = self.family, str(self.family.prompt.device)
 
-    def _start(self, waves: list[NDArray[np.float32]], rate: int) -> Hypotheses:
-        raise NotImplementedError
+        def encode(some: Sequence[Audio]) -> list[Tensor]:
+            return family.encode(waveforms(some, family.sample_rate, device))
 
-    def _rows_that_fit(self, layers: int, width: int, steps: int) -> int:
-        room = _GPU_CACHE_BYTES if self._network.device.type == "cuda" else _CPU_CACHE_BYTES
-        return max(1, int(room / (2 * layers * width * steps * self._network.dtype.itemsize)))
+        features = current_run().features(self._encoder, clips, encode, device)
+        return family.hypotheses(features, family.vocabulary.ends)
 
 
-class Seq2SeqModel(HubCaptioner):
-    """The prompt is text that each caption is forced to follow."""
-
-    _PADDING = "longest"
-
-    def __init__(self, model: PublicModel, config: Any, device: str) -> None:
-        name, prompt = model.name, model.prompt or ""
-        extractor = pretrained(transformers.AutoFeatureExtractor, name)
-        tokenizer = pretrained(transformers.AutoTokenizer, name)
-        controls = self._controls(config, tokenizer)
-        kind = transformers.AutoModelForSpeechSeq2Seq
-        network = pretrained_network(kind, name, dtype=torch.float32, device_map=device)
-        super().__init__(network, extractor, tokenizer, self._before_caption(prompt))
-        start = network.generation_config.decoder_start_token_id
-        self._prompt = [start, *controls, *tokenizer.encode(prompt, add_special_tokens=False)]
-        self.max_tokens = getattr(config, "max_target_positions", math.inf) - len(self._prompt)
-        if self.max_tokens < 1:
-            raise AacselError(f"{name}: the prompt leaves no room for a caption. Shorten it.")
-        self.max_hypotheses = 1  # So that no clip is padded to another's length.
-
-    def _controls(self, config: Any, tokenizer: Any) -> list[int]:
-        """The tokens between the start token and the prompt."""
-        return []
-
-    def _before_caption(self, prompt: str) -> str:
-        return ""
-
-    def _start(self, waves: list[NDArray[np.float32]], rate: int) -> Hypotheses:
-        inputs = self._extractor(
-            waves, sampling_rate=rate, return_tensors="pt", padding=self._PADDING
-        )
-        features = inputs[self._extractor.model_input_names[0]].to(self._network.device)
-        return Seq2SeqHypotheses(self._network, self.vocabulary.ends, features, self._prompt)
+def load_trainable(path: Path, device: str, options: HubOptions, tuning: Tuning) -> HubTrainable:
+    """On the device "meta" it has only its shapes, and no weights are fetched."""
+    with hub.loading(options.model or str(path), names.WHAT_TO_NAME):
+        return HubTrainable(_files(path, options), device, tuning)
 
 
-class Whisper(Seq2SeqModel):
-    _PADDING = "max_length"
+class HubTrainable(nn.Module):
+    """An adapter goes on training as it is. A new one covers the decoder's linear layers."""
 
-    def __init__(self, model: PublicModel, config: Any, device: str, language: str) -> None:
-        self._language = language
-        super().__init__(model, config, device)
-        sizes = config.decoder_layers, config.d_model, config.max_source_positions
-        self.max_hypotheses = self._rows_that_fit(*sizes)
+    def __init__(self, files: _Files, device: str, tuning: Tuning) -> None:
+        import peft
 
-    def _controls(self, config: Any, tokenizer: Any) -> list[int]:
-        tokens, language = tokenizer.get_vocab(), f"<|{self._language.strip().lower()}|>"
-        is_multilingual = config.vocab_size >= _MULTILINGUAL_TOKENS
-        if is_multilingual and "<|en|>" in tokens and language not in tokens:
-            raise AacselError(
-                f"Whisper has no language {self._language!r}. Give a code, such as en."
-            )
-        task = [language, "<|transcribe|>"] if is_multilingual else []
-        return [tokens[token] for token in (*task, "<|notimestamps|>") if token in tokens]
+        super().__init__()
+        self._files, rank = files, tuning.lora_rank
+        # Small steps would be rounded away in bfloat16. An adapter's weights are float32 anyway.
+        dtype = files.dtype("auto" if rank and files.chat else "float32", device)
+        network = read_network(files.kind, files.model.name, files.config, device, dtype)
+        self.family = family = files.family(network)
+        adapted = files.adapter.put_on(network) if files.adapter else None
+        if adapted and not rank:
+            adapted.merge_and_unload()
+            adapted = None
+            network.requires_grad_(True)
+        elif rank and not adapted:
+            decoder = {*network.get_decoder().modules()} - {network.get_output_embeddings()}
+            linear = [
+                n for n, one in network.named_modules() if one in decoder and _is_dense(n, one)
+            ]
+            config = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=linear)
+            adapted = peft.get_peft_model(network, config)
+        self._adapted = (adapted,)  # In a tuple it is no submodule, so no weight has two names.
+        named = network.named_parameters()
+        self._trained = [
+            one for name, one in named if one.requires_grad and not _FIXED.search(name)
+        ]
+        for layer in network.modules() if tuning.gradient_checkpointing else ():
+            if isinstance(layer, GradientCheckpointingLayer):
+                # transformers' own switch has no effect in eval mode, where SCST trains.
+                layer.forward = partial(_checkpointed, layer.forward)
+        _take_traits(self, family)
+        self.sample_rate = family.sample_rate
+        self.encode, self.logits, self.hypotheses = family.encode, family.logits, family.hypotheses
 
-    def _before_caption(self, prompt: str) -> str:
-        return "" if prompt[-1:].isspace() else " "
+    def trained_parameters(self, encoder: bool) -> Iterable[nn.Parameter]:
+        parts = () if encoder else self.family.encoder_parts().values()
+        frozen = {one for part in parts for one in part.parameters()}
+        return [one for one in self._trained if one not in frozen]
+
+    def save(self, folder: Path) -> None:
+        files, (adapted,) = self._files, self._adapted
+        if adapted:
+            base = Path(name := files.model.name)
+            config = adapted.active_peft_config
+            config.base_model_name_or_path = str(base.resolve()) if base.is_dir() else name
+            embeddings = bool(files.adapter and files.adapter.changes_base)
+            adapted.save_pretrained(folder, save_embedding_layers=embeddings)
+        else:
+            for part in (self.family.network, *files.processors):
+                part.save_pretrained(folder)
+        default = names.CHAT_PROMPT if files.chat else ""
+        prompt = default if files.model.prompt is None else files.model.prompt
+        replace(files.model, prompt=prompt).record_prompt(folder)
+
+    def restore(self, folder: Path) -> None:
+        with hub.loading(str(folder), "Delete it, to go on from an earlier checkpoint."):
+            if adapted := self._adapted[0]:
+                Adapter(folder).fill(adapted)
+            else:
+                saved = hub.pretrained_network(self._files.kind, folder, dtype=torch.float32)
+                self.family.network.load_state_dict(saved.state_dict())
 
 
-class ChatModel(HubCaptioner):
-    """The prompt is the user's message, after the audio. The weights keep their stored type."""
-
-    def __init__(self, model: PublicModel, config: Any, device: str) -> None:
-        network_class, processor_class = (
-            getattr(transformers, name) for name in _CHAT_CLASSES[config.model_type]
-        )
-        self._processor = processor = pretrained(processor_class, model.name)
-        self._text = _chat_text(model, processor)
-        network = pretrained_network(network_class, model.name, dtype="auto", device_map=device)
-        super().__init__(network, processor.feature_extractor, processor.tokenizer)
-        if hasattr(processor, "max_audio_len"):  # Audio Flamingo hears window after window.
-            self.max_seconds = processor.max_audio_len + _SECONDS_OVER
-        text = network.config.text_config
-        width = text.hidden_size // text.num_attention_heads * text.num_key_value_heads
-        sizes = text.num_hidden_layers, width, _TYPICAL_CHAT_TOKENS
-        self.max_hypotheses = self._rows_that_fit(*sizes)
-
-    def _start(self, waves: list[NDArray[np.float32]], rate: int) -> Hypotheses:
-        inputs = self._processor(
-            text=[self._text] * len(waves),
-            audio=waves,
-            text_kwargs={"padding": True, "padding_side": "left"},
-            audio_kwargs={"sampling_rate": rate},
-            return_tensors="pt",
-        )
-        inputs = inputs.to(device=self._network.device, dtype=self._network.dtype)
-        return ChatHypotheses(self._network, self.vocabulary.ends, dict(inputs))
+def _is_dense(name: str, module: nn.Module) -> bool:
+    """A linear layer that every token goes through, unlike an expert or their router."""
+    return isinstance(module, nn.Linear) and not re.search(r"\.experts\.|\.gate$", name)
 
 
-def _chat_text(model: PublicModel, processor: Any) -> str:
-    """A prompt that places the audio itself is the whole input, with no chat template."""
-    text = CHAT_PROMPT if model.prompt is None else model.prompt
-    if processor.audio_token not in text:
-        content = [{"type": "audio", "audio": "clip"}, {"type": "text", "text": text}]
-        chat = [{"role": "user", "content": content}]
-        text = (
-            model.before_prompt + text
-            if model.before_prompt
-            else processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
-        )
-    if text.count(processor.audio_token) != 1:
-        raise AacselError(f"{model.name}: the prompt must hold {processor.audio_token} just once.")
-    return text
+def _checkpointed(forward: Any, *arguments: Any, **named: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*arguments, **named)
+    return checkpoint(partial(forward, **named), *arguments, use_reentrant=False)

@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Cache
+from torch.nn.utils.rnn import pad_sequence
+from transformers import Cache, DynamicCache, EncoderDecoderCache
+from transformers.modeling_outputs import BaseModelOutput
 
-from aacsel.api import current_run
 from aacsel.support.cache import digest
 
 # Whisper's mean the same in all its models, though older tokenizers do not list them.
 _TIMESTAMP = re.compile(r"<\|\d+\.\d\d\|>")
+_END_OF_TURN = "<|im_end|>"
+_SPARE_POSITIONS = 128
 
 
 class HubVocabulary:
     def __init__(self, tokenizer: Any, size: int, ends: Sequence[int], before: str = "") -> None:
         """`ends` are all tokens that end a text. The model writes `before` ahead of a caption."""
         self._tokenizer, self._before = tokenizer, before
-        self.ends, self.end_token = list(ends), ends[0]
         table = {t: i for t, i in tokenizer.get_vocab().items() if not _TIMESTAMP.fullmatch(t)}
+        self.ends = sorted(ends, key=lambda end: (end != table.get(_END_OF_TURN), end))
+        self.end_token = self.ends[0]
         self.fingerprint = digest([size, self.ends, table])[:16]
         self._listed = len(tokenizer)
 
@@ -38,60 +44,194 @@ class HubVocabulary:
         return " ".join(self._tokenizer.decode(listed, **options).split())
 
 
-def at_precision(network: Any) -> torch.autocast:
-    wanted = current_run().precision == "bfloat16"
-    return torch.autocast(network.device.type, torch.bfloat16, enabled=wanted)
+def attention_mask(seen: Tensor, dtype: torch.dtype) -> Tensor:
+    """From [clips, queries, keys]. transformers reads any other shape back from the device."""
+    return torch.zeros_like(seen, dtype=dtype).masked_fill_(~seen, -math.inf)[:, None]
+
+
+def encoder_output(features: Tensor) -> Any:
+    output: Any = BaseModelOutput(features[None])  # type: ignore[arg-type]
+    output.attention_mask = None  # Moonshine's decoder asks for it.
+    return output
 
 
 class _Steps:
-    def __init__(self, network: Any, ends: list[int]) -> None:
-        self._network, self._ends = network, ends
-        self._cache_argument: dict[str, Any] = {}
+    """The rows stand in a grid with a line for each clip, so that they share the clip's audio."""
+
+    _logits: Tensor
+
+    def __init__(self, network: Any, prompt: Tensor, ends: Sequence[int], count: int) -> None:
+        """The first of `ends` stands for the likeliest of them. The search bars the others."""
+        self._network, self._ends = network, prompt.new_tensor(ends)
+        self._penalty = network.generation_config.repetition_penalty or 1
+        self._history = prompt.expand(count, -1)
+        self._lines: list[int] = [*range(count)]
+        self._lay_out(self._lines)
 
     def next_log_probs(self) -> Tensor:
-        return self._log_probs
+        return self._with_one_end(self._logits.float().log_softmax(dim=-1))
 
-    def _read(self, **inputs: object) -> None:
-        with at_precision(self._network):
-            output = self._network(**inputs, **self._cache_argument, use_cache=True)
-        # It goes in under the name that it came out under, which transformers 5 changed.
-        self._cache_argument = {key: one for key, one in output.items() if isinstance(one, Cache)}
-        (self._cache,) = self._cache_argument.values()
-        self._log_probs: Tensor = output.logits[:, -1].float().log_softmax(dim=-1)
-        # The search knows one end token, which stands for the likeliest. It bars the others.
-        self._log_probs[:, self._ends] = self._log_probs[:, self._ends].sort(descending=True).values
+    def next_scores(self, beams: int) -> Tensor:
+        """`generate` penalises the logits in a greedy search, and else the log-probabilities."""
+        if self._penalty == 1:
+            return self.next_log_probs()
+        scores = self._logits.float() if beams == 1 else self._logits.float().log_softmax(dim=-1)
+        repeated = scores.gather(1, self._history)
+        penalised = torch.where(repeated < 0, repeated * self._penalty, repeated / self._penalty)
+        scores = scores.scatter(1, self._history, penalised)
+        return self._with_one_end(scores.log_softmax(dim=-1) if beams == 1 else scores)
+
+    def _with_one_end(self, scores: Tensor) -> Tensor:
+        if len(self._ends) > 1:
+            scores[:, self._ends] = scores[:, self._ends].sort(descending=True).values
+        return scores
+
+    def extend(self, rows: Tensor, tokens: Tensor) -> None:
+        self.extend_clips(rows, tokens, [self._clips[row] for row in rows.tolist()])
+
+    def extend_clips(self, rows: Tensor | None, tokens: Tensor, clips: Sequence[int]) -> None:
+        tokens = tokens.to(self._history.device)
+        kept = slice(None) if rows is None else rows.to(tokens.device)
+        parents = self._columns[kept]
+        if self._penalty != 1:
+            self._history = torch.cat([self._history[kept], tokens[:, None]], dim=1)
+        if list(clips) != self._clips:
+            self._lay_out(clips)
+        self._step(parents[self._grid], tokens[self._grid])
+
+    def _lay_out(self, clips: Sequence[int]) -> None:
+        rows_of: dict[int, list[int]] = {clip: [] for clip in sorted(set(clips))}
+        columns = []
+        for row, clip in enumerate(clips):
+            columns.append(len(rows_of[clip]))
+            rows_of[clip].append(row)
+        if len(rows_of) < len(self._lines):
+            self._keep([line for line, clip in enumerate(self._lines) if clip in rows_of])
+        self._clips, self._lines, tensor = list(clips), list(rows_of), self._ends.new_tensor
+        width, line_of = max(columns) + 1, {clip: line for line, clip in enumerate(rows_of)}
+        # A clip with fewer rows than others fills its line with copies of its first.
+        self._grid = tensor([own + own[:1] * (width - len(own)) for own in rows_of.values()])
+        self._columns = tensor(columns)
+        self._places = self._columns + width * tensor([line_of[clip] for clip in clips])
+
+    def _keep(self, lines: list[int]) -> None:
+        raise NotImplementedError
+
+    def _step(self, parents: Tensor, tokens: Tensor) -> None:
+        """Set `_logits`. Both are grids, and a parent is a column of the last step's line."""
+        raise NotImplementedError
+
+
+class _AppendedCache(DynamicCache):
+    """Keys and values in buffers with room to spare, where transformers' copies all each step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.buffers: dict[tuple[int, int], Tensor] = {}
+        self.length = 0
+
+    def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> Any:
+        end, whole = self.length + keys.shape[2], []
+        for part, new in enumerate((keys, values)):
+            buffer = self.buffers.get((layer, part), new[:, :, :0])
+            if buffer.shape[2] < end:
+                room = end + max(_SPARE_POSITIONS, end // 4 if self.length else 0)
+                grown = new.new_empty(*new.shape[:2], room, new.shape[3])
+                grown[:, :, : self.length] = buffer[:, :, : self.length]
+                buffer = self.buffers[layer, part] = grown
+            buffer[:, :, self.length : end] = new
+            whole.append(buffer[:, :, :end])
+        return tuple(whole)
+
+
+class TreeHypotheses(_Steps):
+    """A clip is one sequence: its prompt, then the tokens of all its rows, step after step.
+
+    A mask shows each row only its own tokens. So reordering rows moves no keys or values.
+    """
+
+    def __init__(
+        self,
+        network: Any,
+        prompt: Tensor,
+        ends: Sequence[int],
+        embedded: Sequence[Tensor],
+        audio: Tensor | None = None,
+    ) -> None:
+        """`embedded` is each clip's prompt. A decoder with cross-attention attends to `audio`."""
+        super().__init__(network, prompt, ends, len(embedded))
+        self._decoder, self._own = network.get_decoder(), _AppendedCache()
+        self._cross = DynamicCache()
+        # transformers 5 renamed the argument.
+        renamed = "cache" in inspect.signature(self._decoder.forward).parameters
+        cache = self._own if audio is None else EncoderDecoderCache(self._own, self._cross)
+        self._inputs: dict[str, Any] = {"cache" if renamed else "past_key_values": cache}
+        self._audio = audio
+        self._positions = prompt.new_tensor([[len(one)] for one in embedded])
+        states = self._read(pad_sequence(list(embedded), batch_first=True))
+        self._seen = (torch.arange(states.shape[1], device=prompt.device) < self._positions)[
+            :, None
+        ]
+        self._predict(states.take_along_dim(self._positions[:, :, None] - 1, dim=1))
+
+    def _read(self, embedded: Tensor, **inputs: Tensor) -> Tensor:
+        if self._audio is not None:  # After the first call the cache has all that is needed of it.
+            inputs["encoder_hidden_states"], self._audio = self._audio, self._audio[:, :0].clone()
+        output = self._decoder(inputs_embeds=embedded, use_cache=True, **self._inputs, **inputs)
+        self._own.length += embedded.shape[1]
+        states: Tensor = output.last_hidden_state.to(embedded.device)
+        return states
+
+    def _predict(self, states: Tensor) -> None:
+        logits = self._network.get_output_embeddings()(states.flatten(0, 1)[self._places])
+        self._logits = logits.to(states.device)
+
+    def _keep(self, lines: list[int]) -> None:
+        kept = self._ends.new_tensor(lines)
+        self._seen, self._positions = self._seen[kept], self._positions[kept]
+        for key, buffer in self._own.buffers.items():
+            self._own.buffers[key] = buffer[kept.to(buffer.device)]
+        self._cross.reorder_cache(kept)
+
+    def _step(self, parents: Tensor, tokens: Tensor) -> None:
+        lines, width = tokens.shape
+        itself = torch.eye(width, dtype=torch.bool, device=tokens.device).expand(lines, -1, -1)
+        self._seen = torch.cat([self._seen.take_along_dim(parents[:, :, None], dim=1), itself], 2)
+        embedded = self._network.get_input_embeddings()(tokens)
+        mask, positions = attention_mask(self._seen, embedded.dtype), self._positions
+        self._positions = positions + 1
+        self._predict(
+            self._read(embedded, attention_mask=mask, position_ids=positions.expand_as(tokens))
+        )
 
 
 class Seq2SeqHypotheses(_Steps):
-    def __init__(self, network: Any, ends: list[int], features: Tensor, prompt: list[int]) -> None:
-        super().__init__(network, ends)
-        with at_precision(network):
-            self._encoded = network.get_encoder()(features, return_dict=True)
-        self._clip_of_row = torch.arange(len(features), device=features.device)
-        tokens = self._clip_of_row.new_tensor([prompt] * len(features))
-        self._read(encoder_outputs=self._encoded, decoder_input_ids=tokens)
+    """For any speech model. Each masks padded audio in a way of its own, so clips go one by one."""
 
-    def extend(self, rows: Tensor, tokens: Tensor) -> None:
-        rows, tokens = rows.to(self._network.device), tokens.to(self._network.device)
-        self._cache.self_attention_cache.reorder_cache(rows)
-        # The audio's part of the cache is far larger, and the same for all beams of a clip.
-        if not torch.equal(self._clip_of_row[rows], self._clip_of_row):
-            self._cache.cross_attention_cache.reorder_cache(rows)
-            self._clip_of_row = self._clip_of_row[rows]
-            self._encoded.last_hidden_state = self._encoded.last_hidden_state[rows]
-        self._read(encoder_outputs=self._encoded, decoder_input_ids=tokens[:, None])
+    def __init__(
+        self, network: Any, prompt: Tensor, ends: Sequence[int], features: Sequence[Tensor]
+    ) -> None:
+        super().__init__(network, prompt, ends, len(features))
+        self._inputs = [{"encoder_outputs": encoder_output(one)} for one in features]
+        self._logits = torch.cat([self._read(inputs, prompt[None]) for inputs in self._inputs])
 
+    def _read(self, inputs: dict[str, Any], tokens: Tensor) -> Tensor:
+        output = self._network(**inputs, decoder_input_ids=tokens, use_cache=True)
+        # It goes in under the name that it came out under, which transformers 5 changed.
+        inputs |= {key: one for key, one in output.items() if isinstance(one, Cache)}
+        logits: Tensor = output.logits[:, -1].to(tokens.device)
+        return logits
 
-class ChatHypotheses(_Steps):
-    def __init__(self, network: Any, ends: list[int], inputs: dict[str, Tensor]) -> None:
-        """`inputs` are a processor's, padded on the left."""
-        super().__init__(network, ends)
-        self._mask = inputs["attention_mask"]
-        self._read(**inputs, position_ids=(self._mask.cumsum(dim=1) - 1).clamp_min(0))
+    def _keep(self, lines: list[int]) -> None:
+        self._inputs = [self._inputs[line] for line in lines]
 
-    def extend(self, rows: Tensor, tokens: Tensor) -> None:
-        rows, tokens = rows.to(self._network.device), tokens.to(self._network.device)
-        self._cache.reorder_cache(rows)
-        positions = self._mask[rows].sum(dim=1, keepdim=True)
-        self._mask = torch.cat([self._mask[rows], torch.ones_like(positions)], dim=1)
-        self._read(input_ids=tokens[:, None], attention_mask=self._mask, position_ids=positions)
+    def _step(self, parents: Tensor, tokens: Tensor) -> None:
+        logits = []
+        for inputs, rows, own in zip(self._inputs, parents, tokens, strict=True):
+            encoded, cache = inputs.values()
+            cache.self_attention_cache.reorder_cache(rows)
+            if len(rows) != len(encoded.last_hidden_state):
+                cache.cross_attention_cache.reorder_cache(rows)
+                encoded.last_hidden_state = encoded.last_hidden_state[:1].expand(len(rows), -1, -1)
+            logits.append(self._read(inputs, own[:, None]))
+        self._logits = torch.cat(logits)[self._places]
