@@ -59,7 +59,7 @@ def main():
     parser.add_argument("--sentence-model", default=OFFICIAL_SENTENCE_MODEL)
     given = parser.parse_args()
     compileall.compile_dir(Path(aacsel.__file__).parent, quiet=1)  # As an installer would.
-    model = str(find(given.sentence_model).folder)
+    model = str(find(given.sentence_model))
     score = ["-m", "aacsel", "score", "--refs", given.references, "--sentence-model", model]
     score += ["--metrics", "fense,sbert_sim", "--per-clip", "-"]
     turns = {"first": given.first, "another": given.another, "repeated": given.another}

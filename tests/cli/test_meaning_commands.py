@@ -1,5 +1,6 @@
 """FENSE from the commands: the flags, `setup`, and a machine without the model or a network."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 import aacsel
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
+from aacsel.scoring.official import sbert
 from caption_pools import made_up_pool, write_pool
 from sentence_models import edit_json, write_sentence_model
 
@@ -19,10 +21,15 @@ SCORE = ("score", "a.csv", "--refs", "refs.csv", "--resamples", 0)
 
 @pytest.fixture(autouse=True)
 def pool(cli, tmp_path, monkeypatch):
-    """Three systems and the model `tiny`, with no network and an empty Hugging Face cache."""
+    """Three systems and the model `tiny`, with no network and an empty Hugging Face cache.
+
+    The official model is taken to have the sizes of `tiny`.
+    """
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    write_sentence_model("tiny")
+    config = json.loads(Path(write_sentence_model("tiny"), "config.json").read_text())
+    for name in config.keys() & sbert._SHAPE:
+        monkeypatch.setitem(sbert._SHAPE, name, config[name])
     return write_pool(*made_up_pool(12, {"a": 0.8, "b": 0.7, "c": 0.6}))
 
 
@@ -82,10 +89,19 @@ def test_setup_takes_hugging_faces_copy_and_mends_damage(cli):
     assert finding(cli)["ready"]
 
 
+@pytest.mark.parametrize("other", [{"pooling": "cls_token"}, {}])
+def test_setup_refuses_another_model_under_the_official_name(cli, monkeypatch, other):
+    if not other:
+        monkeypatch.setitem(sbert._SHAPE, "hidden_size", 768)
+    write_sentence_model(OFFICIAL, **other)
+    assert f"is not {OFFICIAL_SENTENCE_MODEL}" in cli("setup", "sbert", "--from", OFFICIAL).refusal
+    assert "not set up" in finding(cli)["detail"]
+
+
 def test_setup_refuses_a_copy_that_was_cut_short(cli):
     weights = Path(shutil.copytree("tiny", OFFICIAL), "model.safetensors")
     weights.write_bytes(weights.read_bytes()[:-100])
-    assert "cannot be run" in cli("setup", "sbert", "--from", OFFICIAL).refusal
+    assert "cannot be loaded" in cli("setup", "sbert", "--from", OFFICIAL).refusal
     assert "not set up" in finding(cli)["detail"]
 
 
@@ -141,16 +157,18 @@ def test_the_report_has_the_named_metrics(cli, pool):
 @pytest.mark.parametrize(
     ("file", "changes", "cause"),
     [
-        ("config.json", {"auto_map": {"AutoModel": "own.Model"}}, "runs code of its own"),
-        ("1_Pooling/config.json", {"pooling_mode_cls_token": True}, "pools by cls and mean"),
-        ("config.json", None, "has no config.json"),
+        ("config.json", {"auto_map": {"AutoModel": "own.Model"}}, "needs code of its own"),
+        ("config.json", {"num_hidden_layers": 3}, "its weights lack encoder.layer.2"),
+        ("config.json", None, "tiny: cannot be loaded"),
         ("model.safetensors", None, "has no model.safetensors"),
-        ("modules.json", "[{", "damaged modules.json"),
-        ("modules.json", '[{"type": "own.Module", "path": ""}]', "has the modules own.Module"),
-        ("tokenizer.json", "{", "cannot be run"),
+        ("modules.json", "[{", "tiny: cannot be loaded"),
+        ("modules.json", '[{"type": "own.Module", "path": "", "name": "0"}]', "own.Module"),
+        ("tokenizer.json", "{", "tiny: cannot be loaded"),
+        ("tokenizer.json", None, "its tokenizer is missing"),
     ],
 )
-def test_a_model_that_cannot_be_reproduced_is_refused(cli, file, changes, cause):
+def test_a_damaged_model_or_one_with_code_is_refused(cli, file, changes, cause):
+    Path("tiny/own.py").write_text("open('ran', 'w')")
     path = Path("tiny", file)
     if isinstance(changes, dict):
         edit_json(path, **changes)
@@ -159,6 +177,33 @@ def test_a_model_that_cannot_be_reproduced_is_refused(cli, file, changes, cause)
     else:
         path.unlink()
     assert cause in cli(*SCORE, "--sentence-model", "tiny").refusal
+    assert not Path("ran").exists()
+
+
+class Planted:
+    def __reduce__(self):
+        return open, ("ran", "w")
+
+
+def test_pickled_weights_are_read_only_as_tensors_whatever_the_folder_asks(cli):
+    import torch
+
+    Path("tiny/model.safetensors").unlink()
+    torch.save({"weight": Planted()}, "tiny/pytorch_model.bin")
+    edit_json("tiny/sentence_bert_config.json", model_args={"weights_only": False})
+    assert "cannot be loaded" in cli(*SCORE, "--sentence-model", "tiny").refusal
+    assert not Path("ran").exists()
+
+
+def test_the_model_runs_on_the_device_that_was_asked_for(cli, pool, monkeypatch):
+    model = ("--sentence-model", "tiny", "--device")
+    assert "No device 'tpu'" in cli(*SCORE, *model, "tpu").refusal
+    assert (
+        "No device 'tpu'"
+        in cli("select", *pool, "--strategy", "top-k", "--by", "fense", *model, "tpu").refusal
+    )
+    monkeypatch.setattr("aacsel.support.devices.pick_device", lambda name: {"cpu": "cpu"}[name])
+    assert scores(cli(*SCORE, *model, "cpu", "--json"))["sbert_sim"] > 0
 
 
 def test_a_mistyped_folder_or_name(cli):
@@ -166,7 +211,8 @@ def test_a_mistyped_folder_or_name(cli):
     assert "Check its name" in cli(*SCORE, "--sentence-model", "tinny").refusal
 
 
-def test_fense_imports_no_torch():
+def test_a_repeat_imports_no_torch(cli):
+    assert cli(*SCORE, "--sentence-model", "tiny").code == 0
     script = """
 import sys, aacsel
 aacsel.score(["a.csv"], "refs.csv", metrics="fense", sentence_model="tiny", resamples=0)

@@ -8,7 +8,7 @@ from aacsel.data.resampling import waveform
 from aacsel.decoding.ensemble import TokenEnsemble
 from aacsel.decoding.options import DecodingOptions
 from aacsel.decoding.search import beam_search, roll_out
-from aacsel.models.loading import pick_device
+from aacsel.support.devices import pick_device
 from samples import chirp, random_model
 
 CLIPS = [chirp(0.5 + 0.45 * seed, seed) for seed in range(10)]

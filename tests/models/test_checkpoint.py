@@ -6,7 +6,7 @@ import torch
 from aacsel.api import AacselError
 from aacsel.models.bart import BpeVocabulary
 from aacsel.models.checkpoint import load_model, save_model
-from aacsel.models.loading import pick_device
+from aacsel.support.devices import pick_device
 from samples import random_model
 
 

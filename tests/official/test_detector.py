@@ -101,9 +101,9 @@ def test_batches_hold_captions_of_like_length(saved, set_up, monkeypatch):
     lengths = []
     logits = detector_model.ErrorModel._logits
 
-    def spy(model, tokens):
+    def spy(model, tokens, device):
         lengths.extend(map(len, tokens))
-        return logits(model, tokens)
+        return logits(model, tokens, device)
 
     monkeypatch.setattr(detector_model.ErrorModel, "_logits", spy)
     detector, state = set_up(saved), torch.random.get_rng_state()

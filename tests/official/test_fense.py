@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import aacsel
 from aacsel.api import AacselError
 from aacsel.builtin.metrics import SentenceOptions
 from aacsel.scoring import aac_metrics_bridge
-from aacsel.scoring.metrics import fense, sentence_encoders
+from aacsel.scoring.metrics import fense
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.tokenizer import prepare
@@ -40,8 +41,11 @@ def theirs(name):
     return importlib.import_module(f"aac_metrics.functional.{name}")
 
 
-def their_similarity(model, captions=CAPTIONS, references=REFERENCES):
-    texts = list(captions.values()), [list(references[clip]) for clip in captions]
+def their_similarity(model, captions=CAPTIONS, references=REFERENCES, tokenize=True):
+    def read(texts):
+        return [" ".join(prepare(text).tokens) if tokenize else text for text in texts]
+
+    texts = read(captions.values()), [read(references[clip]) for clip in captions]
     return theirs("sbert_sim").sbert_sim(*texts, sbert_model=model, device="cpu")
 
 
@@ -63,52 +67,55 @@ def assert_equals_theirs(model, captions=CAPTIONS, references=REFERENCES):
     return found
 
 
-@pytest.mark.parametrize(
-    "how", [{}, {"pooling": "cls_token"}, {"pooling": "max_tokens"}, {"lower": False}], ids=str
-)
-def test_a_bert_equals_aac_metrics_given_the_same_flags(tmp_path, how):
-    found = assert_equals_theirs(write_sentence_model(tmp_path / "tiny", **how))
-    assert found.per_clip["fer"][:2].tolist() == [0, 1]
+def test_a_model_equals_aac_metrics_given_the_same_flags(model):
+    assert assert_equals_theirs(model).per_clip["fer"][:2].tolist() == [0, 1]
 
 
-@pytest.mark.parametrize(
-    ("file", "changes"),
-    [
-        ("config.json", {"hidden_act": "relu"}),  # This one runs on transformers.
-        ("sentence_bert_config.json", {"do_lower_case": True, "max_seq_length": 9}),
-    ],
-)
-def test_a_model_is_run_as_its_settings_say(tmp_path, file, changes):
-    model = write_sentence_model(tmp_path / "tiny", lower=False)
-    edit_json(Path(model, file), **changes)
-    assert_equals_theirs(model)
+def test_a_model_with_a_projection_and_two_poolings_runs(model, tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.base.modules import Dense
+
+    edit_json(Path(model, "1_Pooling/config.json"), pooling_mode_cls_token=True)
+    network = SentenceTransformer(model, device="cpu")
+    network.append(Dense(2 * WIDTH, 5))
+    network.save(str(tmp_path / "dense"), create_model_card=False)
+    assert_equals_theirs(str(tmp_path / "dense"))
+    assert SentenceModel(tmp_path / "dense").embed(["a dog"]).shape == (1, 5)
 
 
+@pytest.mark.slow
 def test_minilm_equals_aac_metrics_on_clotho():
     from aacsel.scoring.metrics.sentence_files import find
 
     rows = read_rows(shared("data/clotho/clotho_captions_evaluation.csv"))[:12]
     references = {row["file_name"]: [row[f"caption_{n}"] for n in range(2, 6)] for row in rows}
     try:
-        folder = find("all-MiniLM-L6-v2").folder
+        folder = find("all-MiniLM-L6-v2")
     except AacselError as error:
         require(False, str(error))
     captions = {row["file_name"]: row["caption_1"] for row in rows}
     assert assert_equals_theirs(str(folder), captions, references).scores["sbert_sim"] > 0.4
 
 
-def test_tokenize_embeds_what_aac_metrics_evaluate_would(model):
-    def tokens(text):
-        return " ".join(prepare(text).tokens)
-
-    captions = {clip: tokens(text) for clip, text in CAPTIONS.items()}
-    references = {clip: list(map(tokens, texts)) for clip, texts in REFERENCES.items()}
-    _, clips = their_similarity(model, captions, references)
-    scorer = scorer_with(model, tokenize=True)
+def test_the_text_as_written_is_a_setting_with_its_own_signature(model):
+    _, clips = their_similarity(model, tokenize=False)
+    scorer = scorer_with(model, tokenize=False)
     assert scorer.score(CAPTIONS).per_clip["sbert_sim"] == pytest.approx(
         clips["sbert_sim"].numpy(), abs=1e-5
     )
     assert scorer.signature != scorer_with(model).signature
+    punctuated = {**REFERENCES, "y": ("a man speaks.",)}
+    assert scorer_with(model, punctuated, tokenize=False).signature != scorer.signature
+
+
+def test_punctuation_moves_no_score_and_score_agrees_with_evaluate(model):
+    plain = {clip: " ".join(prepare(text).tokens) for clip, text in CAPTIONS.items()}
+    systems = {"written": CAPTIONS, "plain": plain}
+    report = aacsel.score(systems, REFERENCES, metrics="sbert_sim", sentence_model=model)
+    with pytest.warns(aacsel.EstimateWarning):
+        lists = list(CAPTIONS.values()), list(REFERENCES.values())
+        totals, _ = aacsel.evaluate(*lists, metrics=["sbert_sim"], sentence_model=model)
+    assert [system.scores for system in report.systems] == [totals, totals]
 
 
 def test_another_model_is_an_estimate_and_is_named(model, tmp_path):
@@ -117,8 +124,6 @@ def test_another_model_is_an_estimate_and_is_named(model, tmp_path):
     assert f"|sbert_sim:tiny@{SentenceModel(model).identity[:8]}+" in scorer.signature
     retrained = write_sentence_model(tmp_path / "other" / "tiny", seed=1)
     assert scorer_with(retrained).signature != scorer.signature
-    punctuated = {**REFERENCES, "y": ("a man speaks.",)}
-    assert scorer_with(model, punctuated).signature != scorer.signature
 
 
 def test_rows_are_unit_vectors_and_nothing_scores_zero(model):
@@ -138,13 +143,15 @@ def test_pairwise_is_the_metric_with_one_reference(model):
 
 
 def test_embeddings_are_cached_by_model_and_text(model, tmp_path, monkeypatch):
-    embedded, tokenize = [], sentence_encoders.Bert.tokenize
+    from sentence_transformers import SentenceTransformer
 
-    def recording(self, texts):
+    embedded, encode = [], SentenceTransformer.encode
+
+    def recording(self, texts, **options):
         embedded.extend(texts)
-        return tokenize(self, texts)
+        return encode(self, texts, **options)
 
-    monkeypatch.setattr(sentence_encoders.Bert, "tokenize", recording)
+    monkeypatch.setattr(SentenceTransformer, "encode", recording)
     dog, rain = "a dog", "rain"
     first = SentenceModel(model).embed([dog, dog])
     moved = Path(model).rename(tmp_path / "moved")

@@ -28,7 +28,7 @@ class CiderOptions:
 @dataclass(frozen=True)
 class SentenceOptions:
     model: str = option(OFFICIAL_SENTENCE_MODEL, help="A model's name or folder.")
-    tokenize: bool = option(False, help="Embed the PTB tokens, not the text as it is written.")
+    tokenize: bool = option(True, help="Embed the PTB tokens. If false, the text as it is written.")
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ def compare(
     sentence_model: flags.SentenceModel = None,
     audio: flags.AudioFolder = None,
     clap_model: flags.ClapModel = None,
+    device: flags.Device = "auto",
     resamples: flags.Resamples = 2000,
     seed: flags.ResamplingSeed = 0,
     overlap: flags.Overlap = False,
@@ -68,6 +69,7 @@ def compare(
         sentence_model=sentence_model,
         audio=audio,
         clap_model=clap_model,
+        device=device,
     )
     if as_json:
         print_json(comparison.to_json())

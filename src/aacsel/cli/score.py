@@ -21,6 +21,7 @@ def score(
     sentence_model: flags.SentenceModel = None,
     audio: flags.AudioFolder = None,
     clap_model: flags.ClapModel = None,
+    device: flags.Device = "auto",
     per_clip: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Write each clip's scores.")
     ] = None,
@@ -64,6 +65,7 @@ def score(
         sentence_model=sentence_model,
         audio=audio,
         clap_model=clap_model,
+        device=device,
         overlap=overlap,
         name_field=name_field,
         caption_field=caption_field,

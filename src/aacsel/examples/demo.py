@@ -26,12 +26,12 @@ from aacsel.examples.study.esc50 import project as esc50_project
 from aacsel.examples.study.project import ALL_MODELS_FILE
 from aacsel.examples.study.results import Study
 from aacsel.models.card import is_trained
-from aacsel.models.loading import pick_device
 from aacsel.project import PROJECT_FILE, read_project
 from aacsel.scoring.comparison import ScoreReport, compare
 from aacsel.scoring.metrics import sentence_files
 from aacsel.selection.result import Selection
 from aacsel.support import progress
+from aacsel.support.devices import pick_device
 from aacsel.support.files import read_text, write_text
 from aacsel.support.processes import Processes, launched, usable_cores
 from aacsel.workflows.pools import open_selector, project_members

@@ -13,23 +13,11 @@ from aacsel.models.card import BACKEND, MODEL_FILES, is_trained, read_card
 from aacsel.models.hub.names import HUB_BACKEND, WHAT_TO_NAME, is_hub_folder, located
 from aacsel.plugins import registry
 from aacsel.support import hub
+from aacsel.support.devices import pick_device
 from aacsel.support.files import stamp
 
 Model = StepModel | Captioner
 _TINY_PARAMETERS = 1_000_000
-
-
-def pick_device(name: str = "auto") -> str:
-    """`auto` takes CUDA, then MPS, then the CPU. A named device must be present."""
-    import torch
-
-    gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    present = [kind for kind, is_here in gpus.items() if is_here]
-    present += ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    name = name.strip().lower()
-    if name != "auto" and name not in present:
-        raise AacselError(f"No device {name!r} here. Use auto or one of: {', '.join(present)}.")
-    return present[0] if name == "auto" else name
 
 
 def resolved_precision(precision: str, device: str) -> str:

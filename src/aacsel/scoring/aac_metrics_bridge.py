@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Caption, Statistics
 from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.support.devices import metric_device
 
 if TYPE_CHECKING:
     from aacsel.builtin.aac_metrics import BertScoreOptions
@@ -64,7 +65,7 @@ class BertScore:
         with _loading(self._model):
             from aac_metrics.classes.bert_score_mrefs import BERTScoreMRefs
 
-            return BERTScoreMRefs(model=self._model)
+            return BERTScoreMRefs(model=self._model, device=metric_device())
 
     def statistics(
         self, captions: Sequence[Caption], needed: Needed, rows: Rows = None

@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 
 import platformdirs
 
+from aacsel.support.files import sha256, stamp
+
 log = logging.getLogger(__name__)
 
 GIB = 2**30
@@ -55,6 +57,12 @@ def cache_folder() -> Path:
 def digest(value: object) -> str:
     """Of a JSON value. Anything else in it counts by its text."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def files_digest(files: Iterable[Path]) -> str:
+    """Of their contents. A file is read again only when its size or times have changed."""
+    stamps = [stamp(file) for file in files]
+    return digest(Cache("checksums").texts(stamps, lambda new: (sha256(Path(s[0])) for s in new)))
 
 
 class Cache:

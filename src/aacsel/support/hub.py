@@ -121,17 +121,23 @@ def config_file(source: str) -> Path:
     return model_folder(source, weights=False) / CONFIG_FILE
 
 
-def pretrained(kind: Any, source: str | Path, **options: object) -> Any:
-    """A configuration, tokenizer or processor of the transformers class `kind`."""
+@contextmanager
+def quietly() -> Iterator[None]:
+    """transformers would list each weight that goes unused, such as Qwen2.5-Omni's voice."""
     import transformers
 
-    # It would list each weight that goes unused, such as those of Qwen2.5-Omni's voice.
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
     try:
-        return kind.from_pretrained(str(source), trust_remote_code=False, **options)
+        yield
     finally:
         transformers.logging.set_verbosity(verbosity)
+
+
+def pretrained(kind: Any, source: str | Path, **options: object) -> Any:
+    """A configuration, tokenizer or processor of the transformers class `kind`."""
+    with quietly():
+        return kind.from_pretrained(str(source), trust_remote_code=False, **options)
 
 
 def pretrained_network(kind: Any, source: str | Path, **options: object) -> Any:

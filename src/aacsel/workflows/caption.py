@@ -23,10 +23,11 @@ from aacsel.ensembles.member import Loader, Member
 from aacsel.ensembles.options import CONSENSUS, Method
 from aacsel.models.card import CARD_FILE, MODEL_FILES, is_trained
 from aacsel.models.hub.names import WHAT_TO_NAME, is_hub_folder, is_known
-from aacsel.models.loading import StoredModel, pick_device
+from aacsel.models.loading import StoredModel
 from aacsel.project import PROJECT_FILE, Project, project_if_any
 from aacsel.support import settings
 from aacsel.support.cache import Journal
+from aacsel.support.devices import metrics_follow_device, pick_device
 from aacsel.support.hub import CONFIG_FILE, is_hub_name
 from aacsel.support.processes import joined_processes
 from aacsel.workflows.outputs import check_outputs, write_captions
@@ -35,6 +36,7 @@ from aacsel.workflows.pools import CAPTIONS_VERSION, named_ensemble
 log = logging.getLogger(__name__)
 
 
+@metrics_follow_device
 def caption(
     model: str | Path | Sequence[str | Path],
     audio: str | Path | Sequence[str | Path],

@@ -11,11 +11,13 @@ from aacsel.data.fields import FieldNames
 from aacsel.scoring import catalog, comparison
 from aacsel.scoring.contrast import Comparison
 from aacsel.support import settings
+from aacsel.support.devices import metrics_follow_device
 from aacsel.workflows.score import open_scorer
 
 DEFAULT_CLIPS = 5
 
 
+@metrics_follow_device
 def compare(
     a: CaptionSource,
     b: CaptionSource,
@@ -37,6 +39,7 @@ def compare(
     sentence_model: str | Path | None = None,
     audio: str | Path | None = None,
     clap_model: str | Path | None = None,
+    device: str = "auto",
 ) -> Comparison:
     """Show where the system `b` differs from `a`. Both are read and scored as by `score`.
 

@@ -22,6 +22,7 @@ from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import MetricOptions, Scorer, warn_of_estimates
 from aacsel.scoring.tokenizer import prepare, split
 from aacsel.support import settings
+from aacsel.support.devices import metrics_follow_device
 
 _BLEU = ("bleu_1", "bleu_2", "bleu_3", "bleu_4")
 _SETS = {
@@ -39,6 +40,7 @@ _THEIR_KEYS = {
 _VOCABULARY_SEED = 1234
 
 
+@metrics_follow_device
 def evaluate(
     candidates: Sequence[str],
     mult_references: Sequence[Sequence[str]],

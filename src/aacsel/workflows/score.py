@@ -18,6 +18,7 @@ from aacsel.scoring.comparison import DEFAULT_RESAMPLES, ScoreReport, compare
 from aacsel.scoring.sanity import warn_of_likely_mistakes
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.wording import warn_of_wording
+from aacsel.support.devices import metrics_follow_device
 from aacsel.support.files import write_text
 from aacsel.workflows import listening
 from aacsel.workflows.inputs import (
@@ -33,6 +34,7 @@ from aacsel.workflows.outputs import check_outputs
 log = logging.getLogger(__name__)
 
 
+@metrics_follow_device
 def score(
     systems: Systems,
     refs: CaptionSource | None = None,
@@ -53,6 +55,7 @@ def score(
     errors: bool = False,
     audio: str | Path | None = None,
     clap_model: str | Path | None = None,
+    device: str = "auto",
 ) -> ScoreReport:
     """Score caption files, and compare them if there are several.
 
@@ -64,7 +67,7 @@ def score(
     a folder, for `sbert_sim` and `fense`. `errors` adds each system's errors by sound.
 
     `audio` is the folder of the clips, for a metric that listens. `clap_sim` does, with the name or
-    folder `clap_model`, and needs no references.
+    folder `clap_model`, and needs no references. The metrics' models run on `device`.
     """
     systems = reusable(systems)
     check_outputs([per_clip], [systems, refs, corpus, audio, sentence_model, clap_model], config)

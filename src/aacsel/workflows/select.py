@@ -21,6 +21,7 @@ from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS
 from aacsel.support import settings
+from aacsel.support.devices import metrics_follow_device
 from aacsel.support.processes import Processes
 from aacsel.workflows.inputs import Systems, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs, write_provenance
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _STANDINGS = {"test": "test", "cross-fit": "cross-fitted", "validation": "in-sample"}
 
 
+@metrics_follow_device
 def select(
     systems: Systems | None = None,
     refs: CaptionSource | None = None,

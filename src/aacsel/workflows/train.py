@@ -19,9 +19,10 @@ from aacsel.api import AacselError, Clip
 from aacsel.data.captions import read_predictions, write_predictions
 from aacsel.data.split import Split
 from aacsel.models.card import is_trained, read_card, write_card
-from aacsel.models.loading import Model, StoredModel, pick_device
+from aacsel.models.loading import Model, StoredModel
 from aacsel.project import Project
 from aacsel.support import settings
+from aacsel.support.devices import metrics_follow_device, pick_device
 from aacsel.support.files import sha256
 from aacsel.support.installation import torchaudio_explained
 from aacsel.training.runs import RunOptions
@@ -50,6 +51,7 @@ class TrainedModel:
     rl: bool
 
 
+@metrics_follow_device
 def train(
     targets: Targets = (),
     *,
@@ -97,6 +99,7 @@ def train(
     return trained
 
 
+@metrics_follow_device
 def plan_training(
     targets: Targets = (),
     *,

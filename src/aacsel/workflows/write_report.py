@@ -28,6 +28,7 @@ from aacsel.selection.leaderboards import Board, leaderboards
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS, Selector
 from aacsel.support import progress, settings
+from aacsel.support.devices import metrics_follow_device
 from aacsel.support.files import replacing, write_text
 from aacsel.support.processes import Processes
 from aacsel.workflows.inputs import Systems, read_systems, reusable
@@ -87,6 +88,7 @@ class WrittenReport:
         }
 
 
+@metrics_follow_device
 def write_report(
     systems: Systems | None = None,
     refs: CaptionSource | None = None,

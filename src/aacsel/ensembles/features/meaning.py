@@ -48,7 +48,7 @@ class MeaningAgreement:
         cls, candidates: Candidates, references: References, context: Context
     ) -> tuple[MeaningAgreement, Floats]:
         model = sentence_model(context.metrics)
-        tokenize = bool(context.metrics.get("sbert_sim", {}).get("tokenize"))
+        tokenize = bool(context.metrics.get("sbert_sim", {}).get("tokenize", True))
         vectors = model.embed(as_read(candidates.captions, tokenize))
         mean, deviations = _by_member(candidates, vectors)
         lists = [references[clip.name] for clip in candidates.clips]

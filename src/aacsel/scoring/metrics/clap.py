@@ -16,8 +16,8 @@ from aacsel.api import AacselError, Audio, Caption, Clip, MeanMetric, Statistics
 from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
 from aacsel.support import hub, progress
-from aacsel.support.cache import Cache, digest
-from aacsel.support.files import sha256, stamp
+from aacsel.support.cache import Cache, digest, files_digest
+from aacsel.support.devices import metric_device
 from aacsel.support.settings import counted
 
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float32]
 
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 _TEXTS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 8
 _MOST_TEXTS_HELD, _FAULTS_NAMED = 200_000, 20
 _ADVICE = (
-    "Give the Hugging Face name or the folder of a transformers ClapModel, as --clap-model or as "
+    "Give the Hugging Face name or the folder of a transformers ClapModel, as the CLAP model or as "
     "`model` under [metrics.clap_sim]."
 )
 
@@ -72,18 +72,11 @@ def clap_model(source: str | Path) -> Clap:
     source = str(source)
     if not (Path(source).is_dir() or hub.is_hub_name(source)):
         raise AacselError(f"{source}: no such folder. {_ADVICE}")
+    if Path(source).is_dir():
+        files = sorted(file for file in Path(source).glob("[!.]*") if file.is_file())
+        return _clap_model(source, Path(source).resolve().name, files_digest(files))
     with hub.loading(source, _ADVICE):
-        folder = hub.config_file(source).parent
-    files = sorted(Path(source).glob("[!.]*"))
-    return _clap_model(source, folder, tuple(stamp(file) for file in files if file.is_file()))
-
-
-@lru_cache(maxsize=1)
-def _clap_model(source: str, folder: Path, stamps: tuple[tuple[str, int, int, int], ...]) -> Clap:
-    if not Path(source).is_dir():
-        return Clap(source, source, folder.name)  # Which is the commit.
-    identity = digest([sha256(Path(file)) for file, *_ in stamps])
-    return Clap(source, folder.resolve().name, identity)
+        return _clap_model(source, source, hub.model_folder(source, weights=False).name)
 
 
 class Clap:
@@ -100,20 +93,19 @@ class Clap:
         import transformers
 
         with hub.loading(self._source, _ADVICE):
-            kind = hub.pretrained(transformers.AutoConfig, self._source).model_type
+            folder = hub.model_folder(self._source, hub.TOKENIZER, hub.EXTRACTOR)
+            kind = hub.pretrained(transformers.AutoConfig, folder).model_type
             if kind != "clap":
                 raise ValueError(f"it is a {kind} model")
-            processor = hub.pretrained(transformers.ClapProcessor, self._source)
-            network = hub.pretrained_network(
-                transformers.ClapModel, self._source, dtype=torch.float32
-            )
+            processor = hub.pretrained(transformers.ClapProcessor, folder)
+            network = hub.pretrained_network(transformers.ClapModel, folder, dtype=torch.float32)
             hub.check_tokenizer(processor.tokenizer, network.config.text_config.vocab_size)
-        return network.to("cuda" if torch.cuda.is_available() else "cpu"), processor
+        return network, processor
 
     def _embedded(self, tower: str, inputs: Mapping[str, Any]) -> Vectors:
         import torch
 
-        network, _ = self._parts
+        network = self._parts[0].to(metric_device())
         model, projection = (getattr(network, f"{tower}_{p}") for p in ("model", "projection"))
         with torch.inference_mode():
             tensors = {key: torch.as_tensor(one).to(network.device) for key, one in inputs.items()}
@@ -184,6 +176,9 @@ class Clap:
             inputs = {"input_features": features, "is_longer": [w["is_longer"][0] for w in windows]}
             vectors += list(self._embedded("audio", inputs))
         return _unit(np.mean(vectors, axis=0))
+
+
+_clap_model = lru_cache(maxsize=1)(Clap)
 
 
 def _unit(vectors: Vectors) -> Vectors:

@@ -28,8 +28,8 @@ class SentenceSimilarity(MeanMetric):
         self._model, self._tokenize = SentenceModel(options.model), options.tokenize
         self.estimated = not self._model.official
         # The signature's own digest of the references is blind to case and punctuation.
-        texts = sorted(sorted(caption.text for caption in clip) for clip in references)
-        form = "ptb" if options.tokenize else f"text-{digest(texts)[:8]}"
+        texts = (sorted(caption.text for caption in clip) for clip in references)
+        form = "ptb" if options.tokenize else f"text-{digest(sorted(texts))[:8]}"
         self.version = f"{self._model.name}@{self._model.identity[:8]}+{form}"
         # The mean of the cosines is the product with the mean of the unit vectors.
         by_clip = embedded_by_clip(self._model, references, options.tokenize)

@@ -1,4 +1,7 @@
-"""Sentence embeddings, cached by model and text."""
+"""Sentence embeddings from sentence-transformers, cached by model and text.
+
+The library is imported only for a text that is not cached, since its import takes seconds.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,16 +17,16 @@ from numpy.typing import NDArray
 from aacsel.api import AacselError
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.metrics import sentence_files
-from aacsel.scoring.metrics.sentence_files import Layout
-from aacsel.support import progress
-from aacsel.support.cache import Cache, cache_folder, digest
-from aacsel.support.files import sha256, stamp
+from aacsel.support import hub, progress
+from aacsel.support.cache import Cache, cache_folder, files_digest
+from aacsel.support.devices import metric_device
+from aacsel.support.files import stamp
 
 if TYPE_CHECKING:
-    from aacsel.scoring.metrics.sentence_encoders import Encoder
     from aacsel.scoring.scorer import MetricOptions
 
-_TOKENS_AT_ONCE = 1024
+_ADVICE = "Get its files again, or name another model."
+_TOKENS_AT_ONCE = {"cpu": 1024, "gpu": 32_768}
 _TEXTS_AT_ONCE = 8192
 """Sorted by length together. Their embeddings are saved before the next ones are begun."""
 
@@ -33,16 +36,16 @@ class SentenceModel:
 
     name: str
     """With its owner, as `sentence-transformers/all-MiniLM-L6-v2`, or a folder's own name."""
-    _layout: Layout
+    folder: Path
     _instances: ClassVar[dict[object, SentenceModel]] = {}
 
     def __new__(cls, name_or_folder: str | Path) -> SentenceModel:
-        layout = sentence_files.find(str(name_or_folder))
+        folder = sentence_files.find(str(name_or_folder))
         name = sentence_files.canonical_name(str(name_or_folder))
-        key = name, cache_folder(), *map(stamp, layout.files)
+        key = name, cache_folder(), *map(stamp, sentence_files.files_in(folder))
         if key not in cls._instances:
             model = cls._instances[key] = super().__new__(cls)
-            model.name, model._layout = name, layout
+            model.name, model.folder = name, folder.absolute()
         return cls._instances[key]
 
     @property
@@ -51,12 +54,8 @@ class SentenceModel:
 
     @cached_property
     def identity(self) -> str:
-        """A digest of its files: the same wherever they are, and whatever they are called."""
-        checksums = Cache("checksums").texts(
-            [stamp(file) for file in self._layout.files],
-            lambda new: (sha256(Path(path)) for path, *_ in new),
-        )
-        return digest(checksums)[:16]
+        """A digest of its files: the same wherever they are, and whatever the folder is called."""
+        return files_digest(sentence_files.files_in(self.folder))[:16]
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """[texts, width], of unit length. The empty text gets zeros."""
@@ -71,52 +70,65 @@ class SentenceModel:
         return Cache("sentences", self.identity)
 
     @cached_property
-    def _encoder(self) -> Encoder:
-        from aacsel.scoring.metrics import sentence_encoders
+    def network(self) -> Any:
+        """The `SentenceTransformer`. It runs none of the folder's code, and reads only tensors."""
+        import torch
+        from sentence_transformers import SentenceTransformer
 
-        return sentence_encoders.load(self._layout)
+        # Building draws initial weights, which must not disturb a caller's seeded run.
+        with torch.random.fork_rng(devices=[]), hub.quietly():
+            network = SentenceTransformer(
+                str(self.folder),
+                device="cpu",
+                local_files_only=True,
+                trust_remote_code=False,
+                model_kwargs={"dtype": torch.float32, "weights_only": True},
+            )
+            if (self.folder / hub.CONFIG_FILE).is_file():
+                _check_whole(network.transformers_model, network.tokenizer, self.folder)
+        return network
 
     def _computed(self, texts: list[str]) -> Iterator[bytes]:
         with progress.task("Sentence embeddings", len(texts)) as advance:
+            device = metric_device()
             for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                try:
-                    rows = self._encoded(texts[start : start + _TEXTS_AT_ONCE], advance)
-                except Exception as error:  # tokenizers raises plain ones for a damaged file.
-                    cause = str(error).partition("\n")[0][:200]
-                    raise AacselError(
-                        f"The sentence model {self.name} cannot be run "
-                        f"({type(error).__name__}: {cause}). Get its files again."
-                    ) from error
-                yield from rows
+                chunk, rows = texts[start : start + _TEXTS_AT_ONCE], {}
+                with hub.loading(f"The sentence model {self.name}", _ADVICE):
+                    batches = list(self._batches(chunk, device))
+                for batch in batches:
+                    vectors = self.network.encode(
+                        batch,
+                        batch_size=len(batch),
+                        device=device,
+                        normalize_embeddings=True,
+                        show_progress_bar=False,
+                    )
+                    if not np.isfinite(vectors).all():
+                        raise AacselError(f"The sentence model {self.name} gives NaN. {_ADVICE}")
+                    rows.update(zip(batch, map(bytes, vectors.astype("<f4")), strict=True))
+                    advance(len(batch))
+                yield from map(rows.__getitem__, chunk)
 
-    def _encoded(self, texts: Sequence[str], advance: progress.Advance) -> list[bytes]:
-        texts = [self._layout.prompt + text for text in texts]
-        tokens = self._encoder.tokenize([t.lower() for t in texts] if self._layout.lower else texts)
-        rows = [b""] * len(texts)
-        for batch in _batches([len(one) for one in tokens]):
-            states = self._encoder.states(np.array([tokens[index] for index in batch], np.int64))
-            vectors = _pooled(states, self._layout.pooling)
-            if not np.isfinite(vectors).all():
-                raise ValueError("its embeddings are not finite")
-            vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-            for index, vector in zip(batch, vectors.astype("<f4"), strict=True):
-                rows[index] = vector.tobytes()
-            advance(len(batch))
-        return rows
-
-
-def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indices of equally long texts, so that nothing is spent on padding."""
-    order = sorted(range(len(lengths)), key=lengths.__getitem__)
-    for length, group in groupby(order, lengths.__getitem__):
-        indices, size = list(group), max(1, _TOKENS_AT_ONCE // length)
-        yield from (indices[start : start + size] for start in range(0, len(indices), size))
+    def _batches(self, texts: list[str], device: str) -> Iterator[list[str]]:
+        """Of equally many tokens. The library sorts by letters, and spends a seventh on padding."""
+        masks = self.network.preprocess(texts).get("attention_mask")
+        counts = [1] * len(texts) if masks is None else masks.sum(1).tolist()
+        lengths = dict(zip(texts, counts, strict=True))
+        most = _TOKENS_AT_ONCE["cpu" if device == "cpu" else "gpu"]
+        for length, group in groupby(sorted(texts, key=lengths.__getitem__), lengths.__getitem__):
+            alike, size = list(group), max(1, most // max(1, length))
+            yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
-def _pooled(states: NDArray[np.float32], pooling: str) -> NDArray[np.float32]:
-    if pooling == "cls":
-        return states[:, 0]
-    return np.asarray(states.max(axis=1) if pooling == "max" else states.mean(axis=1))
+def _check_whole(transformer: Any, tokenizer: Any, folder: Path) -> None:
+    """The library fills in absent weights at random, and does not say which they were."""
+    if transformer is not None:
+        if getattr(transformer.config, "auto_map", None):
+            raise ValueError("it needs code of its own, which aacsel does not run")
+        _, report = hub.pretrained(type(transformer), folder, output_loading_info=True)
+        if absent := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+            raise ValueError(f"its weights lack {absent[0]}")
+        hub.check_tokenizer(tokenizer, transformer.config.get_text_config().vocab_size)
 
 
 def sentence_model(options: MetricOptions) -> SentenceModel:

@@ -11,6 +11,7 @@ from transformers import BertConfig, BertModel
 
 from aacsel.api import AacselError
 from aacsel.support import progress
+from aacsel.support.devices import metric_device
 from aacsel.support.pickles import NotPlainTensors, read_torch_file
 
 MAX_TOKENS = 64
@@ -40,19 +41,20 @@ class ErrorModel:
         """Six per text. Texts of like length share a batch, which leaves little padding."""
         tokens = [torch.tensor(self._tokenizer.encode(text).ids) for text in texts]
         by_length = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
-        result = torch.empty(len(texts), OUTPUTS)
+        result, device = torch.empty(len(texts), OUTPUTS), metric_device()
+        self._network.to(device)
         with progress.task("Fluency detector", len(texts)) as advance:
             for start in range(0, len(texts), BATCH_SIZE):
                 batch = by_length[start : start + BATCH_SIZE]
-                result[batch] = self._logits([tokens[index] for index in batch]).sigmoid()
+                result[batch] = self._logits([tokens[i] for i in batch], device).sigmoid().cpu()
                 advance(len(batch))
         return result.tolist()
 
-    def _logits(self, tokens: list[torch.Tensor]) -> torch.Tensor:
+    def _logits(self, tokens: list[torch.Tensor], device: str) -> torch.Tensor:
         padded = torch.nn.utils.rnn.pad_sequence(tokens, batch_first=True)
         lengths = torch.tensor([len(row) for row in tokens])
         mask = torch.arange(padded.shape[1]) < lengths[:, None]
-        states = self._network["encoder"](input_ids=padded, attention_mask=mask.long())
+        states = self._network["encoder"](padded.to(device), mask.long().to(device))
         logits: torch.Tensor = self._network["clf"](states.last_hidden_state[:, 0])
         return logits
 

@@ -13,8 +13,18 @@ from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.official.parts import parts_folder
+from aacsel.support import hub
 from aacsel.support.files import read_text
 
+_SHAPE: dict[str, object] = {
+    "model_type": "bert",
+    "num_hidden_layers": 6,
+    "hidden_size": 768,
+    "intermediate_size": 3072,
+    "vocab_size": 30522,
+    "modules": ["Transformer", "Pooling"],
+    "pooling": "mean",
+}
 _RECORD = "identity.txt"
 """No checksum of the model is pinned, so damage is told by the one that it had at setup."""
 
@@ -44,11 +54,9 @@ def install(folder: Path | None, *, download: bool) -> list[str]:
             f"FOLDER` on a folder that holds {target.name}, or allow downloads."
         )
     source = source or sentence_files.download(OFFICIAL_SENTENCE_MODEL)
-    names = [
-        file.relative_to(source) for file in sentence_files.read_layout(source, str(source)).files
-    ]
+    names = [file.relative_to(source) for file in sentence_files.files_in(source)]
     model = SentenceModel(source)
-    model.embed(["a dog barks"])  # A file that was cut short fails here.
+    _require_official(model)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with (
@@ -69,6 +77,21 @@ def install(folder: Path | None, *, download: bool) -> list[str]:
             "Set AACSEL_HOME to a folder with 2 GB free."
         ) from error
     return [(target / name).relative_to(parts_folder()).as_posix() for name in names]
+
+
+def _require_official(model: SentenceModel) -> None:
+    """A folder's name proves nothing, and this copy's scores will count as official."""
+    with hub.loading(str(model.folder), "Get its files again."):  # Such as one that was cut short.
+        network = model.network
+        found = {name: getattr(network.transformers_model.config, name, None) for name in _SHAPE}
+        found["modules"] = [type(module).__name__ for module in network]
+        found["pooling"] = getattr(network[-1], "pooling_mode", None)
+    for name, official in _SHAPE.items():
+        if found[name] != official:
+            raise AacselError(
+                f"{model.folder}: is not {OFFICIAL_SENTENCE_MODEL}, whose {name} is {official} "
+                f"and not {found[name]}. Name it with --sentence-model instead."
+            )
 
 
 def _copy_in(folder: Path) -> Path | None:
