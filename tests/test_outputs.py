@@ -11,7 +11,9 @@ import pytest
 import aacsel
 from aacsel.data.audio import write_audio
 from aacsel.data.captions import read_predictions, write_predictions, write_references
+from aacsel.data.provenance import Window
 from aacsel.project import Saving, read_project
+from aacsel.workflows.outputs import check_outputs, write_captions
 from caption_pools import made_up_pool, write_pool
 from plugin_support import install as install
 from samples import BROKEN, GOOD, REFERENCES, chirp, write_systems
@@ -72,7 +74,7 @@ CALLS = {
     ],
 )
 def test_an_input_is_never_an_output(folder, call, output):
-    with pytest.raises(aacsel.AacselError, match="is also an input"):
+    with pytest.raises(aacsel.AacselError, match="would be lost"):
         CALLS[call](output=output, config="project.toml")
 
 
@@ -84,7 +86,7 @@ def test_an_input_is_never_an_output(folder, call, output):
     ],
 )
 def test_the_folder_of_an_option_is_an_input(folder, call, option):
-    with pytest.raises(aacsel.AacselError, match="is also an input"):
+    with pytest.raises(aacsel.AacselError, match="would be lost"):
         CALLS[call](output="given/config.json", **{option: "given"})
 
 
@@ -127,6 +129,95 @@ def test_an_input_is_known_under_the_home_folders_sign(folder, monkeypatch):
 )
 def test_one_output_never_replaces_another(folder, cli, command):
     assert "two outputs" in cli(*command.split()).refusal
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "score --refs refs.csv --per-clip broken.csv good.csv",
+        "combine --provenance corpus.csv broken.csv good.csv",
+        "combine --provenance broken.csv good.csv good.csv",
+        "select --refs refs.csv --strategy all --provenance broken.csv good.csv",
+        "select good.csv --refs refs.csv --strategy all -o corpus.csv",
+        "combine good.csv broken.csv -o refs.csv",
+        "report good.csv --refs corpus.csv -o refs.csv",
+        "report good.csv --refs refs.csv -o broken.csv",
+        "caption model.pt clips -o refs.csv",
+        "caption model.pt clips --provenance good.csv",
+        "combine broken.csv -o good.csv --config project.toml",
+        "caption model.pt clips -o good.csv --config project.toml",
+    ],
+)
+def test_a_file_is_replaced_only_by_its_own_kind(folder, cli, command):
+    assert "would be lost" in cli(*command.split()).refusal
+
+
+def test_standard_input_is_an_input(folder, monkeypatch):
+    with Path("good.csv").open() as file:
+        monkeypatch.setattr("sys.stdin", file)
+        with pytest.raises(aacsel.AacselError, match="is also an input"):
+            aacsel.score("-", "refs.csv", per_clip="good.csv")
+        with pytest.raises(aacsel.AacselError, match="is also an input"):
+            aacsel.combine(["-", "broken.csv"], output="good.csv")
+
+
+CUES = "".join(f"1\n00:00:0{a},000 --> 00:00:0{b},000\nHello\n\n" for a, b in ("01", "25", "67"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("a.csv", "file_name,caption_predicted,caption_1\na,b,c\n", "captions"),
+        ("a.json", '{\n "format": 1,\n "weights": {}\n}', "captions"),
+        ("a.srt", CUES, "captions"),
+        ("a.csv", "system,file_name,caption\nx,a,b\n", "per_clip"),
+        ("index.html", "<!doctype html><title>My thesis</title>", "page"),
+    ],
+)
+def test_a_users_file_that_only_resembles_an_output_is_kept(cli, name, text, kind):
+    Path(name).write_text(text)
+    with pytest.raises(aacsel.AacselError, match="would be lost"):
+        check_outputs(**{kind: name})
+
+
+def test_the_librarys_writer_keeps_references(folder):
+    with pytest.raises(aacsel.AacselError, match="would be lost"):
+        aacsel.write_predictions("refs.csv", GOOD)
+
+
+def test_a_model_may_replace_its_own_predictions(cli):
+    write_systems(good=GOOD)
+    Path("given").mkdir()
+    Path("given/more.toml").write_text('models.m = { path = ".", predictions = "../good.csv" }')
+    for name in ("m", "given"):
+        check_outputs(config="given/more.toml", captions="good.csv", models=[name])
+    with pytest.raises(aacsel.AacselError, match="is also an input"):
+        check_outputs(config="given/more.toml", captions="good.csv", models=["m", "listed"])
+
+
+def test_every_output_can_be_written_twice(cli):
+    files = write_systems(good=GOOD, broken=BROKEN)
+    windows = {name: Window("a.wav", at, min(at + 1, 2.5)) for at, name in enumerate("abc")}
+    timed = aacsel.Captions(dict.fromkeys("abc", "rain"), windows=windows)
+    Path("out.json").touch()
+    for _ in range(2):
+        aacsel.score(files, "refs.csv", per_clip="clips.csv")
+        aacsel.select(files, "refs.csv", output="out.json", provenance="from.csv", **ALL)
+        aacsel.combine(files, output="out.csv", provenance="from.csv")
+        for name in ("a.srt", "a.vtt", "timed.csv", "timed.json"):
+            check_outputs(captions=name)
+            write_captions(timed, name, None)
+    assert read_predictions("out.csv").captions == GOOD
+
+
+@pytest.mark.slow
+def test_a_report_and_its_plots_can_be_written_twice(cli):
+    files, how = write_systems(good=GOOD, broken=BROKEN), {"plots": "plots", "search": False}
+    written = aacsel.write_report(files, "refs.csv", plot_format="svg,pdf,png", **how)
+    check_outputs(page=written.path, plots=written.plots)
+    Path("plots/leaderboard.pdf").write_text("%PDF-1.4 my poster")
+    with pytest.raises(aacsel.AacselError, match="would be lost"):
+        aacsel.write_report(files, "refs.csv", plot_format="pdf", **how)
 
 
 def test_an_earlier_output_in_a_folder_of_inputs_can_be_written_again(cli):

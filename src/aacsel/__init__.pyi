@@ -3,7 +3,6 @@ from . import testing as testing
 from .api import AacselError as AacselError
 from .api.errors import EstimateWarning as EstimateWarning
 from .data.audio import audio_of as audio_of
-from .data.captions import write_predictions as write_predictions
 from .data.provenance import Captions as Captions
 from .data.sources import read_clips as read_clips
 from .ensembles.ensemble import Ensemble as Ensemble
@@ -21,6 +20,7 @@ from .workflows.evaluate import evaluate as evaluate
 from .workflows.import_model import import_model as import_model
 from .workflows.init_project import init_project as init_project
 from .workflows.new_plugin import new_plugin as new_plugin
+from .workflows.outputs import write_predictions as write_predictions
 from .workflows.score import score as score
 from .workflows.select import select as select
 from .workflows.train import plan_training as plan_training

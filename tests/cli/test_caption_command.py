@@ -65,7 +65,7 @@ def test_weights_decide_between_models_joined_by_commas(caption):
         ("model clips --samples 0", "from 1 to 255"),
         ("model clips --method consensus --log-probs", "has no log-probabilities"),
         ("model clips --weights 1,2", "one weight above 0"),
-        ("model clips -o model/model.json", "is also an input"),
+        ("model clips -o model/model.json", "would be lost"),
         ("model clips/a.wav -o clips/a.wav", "is also an input"),
     ],
 )

@@ -89,8 +89,7 @@ def caption(
     if not names or (not paths and _is_audio(Path(names[0]))):
         raise AacselError(f"No model is named before the audio. {_what_to_name(project)}")
     clips = _clips(paths)
-    stored = [clip.features for clip in clips if clip.features]  # A link may lead out of `audio`.
-    check_outputs([provenance], [paths, names, stored], config, predictions=output)
+    check_outputs([paths, names], config, captions=output, provenance=provenance, models=names)
     window = _checked_window(window, output, clips)
     given = {
         "average": average,

@@ -63,9 +63,8 @@ def combine(
         raise AacselError(f"--n-best must be above 0, not {n_best}.")
     fields = FieldNames.of(name_field, caption_field, reference_field)
     systems = reusable(systems)
-    inputs = [systems, audio, sentence_model, clap_model]
+    check_outputs(systems, config, captions=output, provenance=provenance)
     if ensemble is None:
-        check_outputs([provenance], inputs, config, predictions=output)
         files, clips, data = read_systems(systems, fields), None, None
         shares = normalised(list(files), weights, files, "the ensemble")
         metrics = with_model(metric_settings(config) if utility else {}, sentence_model)
@@ -75,7 +74,6 @@ def combine(
         project = replace(load_project(config, without="Leave out --ensemble"), fields=fields)
         if weights is not None or utility is not None:
             raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
-        check_outputs([output, provenance], inputs, config)
         metrics = with_model(project.metrics, sentence_model)
         project = replace(project, metrics=listening.with_clap_model(metrics, clap_model))
         with Loader(Processes("auto")) as loader:

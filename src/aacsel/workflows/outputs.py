@@ -1,7 +1,7 @@
 """The guard on outputs, and the writing of captions.
 
-Every command that writes a file calls `check_outputs` before any work, so that no output replaces
-an input or another output.
+An existing file is replaced only by its own kind of output, and never if it is an input. Every
+command that writes a file calls `check_outputs` before any work.
 """
 
 from __future__ import annotations
@@ -9,114 +9,129 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 
 from aacsel.api import AacselError
-from aacsel.data.captions import Captions, write_predictions
-from aacsel.data.folders import AUDIO_SUFFIXES
+from aacsel.data import captions as caption_files
+from aacsel.data.provenance import Captions
 from aacsel.data.subtitles import is_subtitle_file, subtitle_text
-from aacsel.project_file import metric_settings, project_path
+from aacsel.project_file import PROJECT_FORMAT, project_path
 from aacsel.report.tables import spreadsheet_text
 from aacsel.support.files import STANDARD_STREAM, write_text
+from aacsel.support.formats import read_toml
 from aacsel.support.settings import counted
 
 log = logging.getLogger(__name__)
 
-# How aacsel's own outputs start. In a folder of inputs, no other file is replaced.
-_OWN_OUTPUT = re.compile(
-    rb"$|file_name,(caption_predicted|rank,|caption,kind,|start,end,(rank,)?caption_predicted)"
-    rb'|system,file_name,|\{\n "format": \d+,\n'
-    rb"|<!doctype html|<\?xml|%PDF|\x89PNG",
-    re.IGNORECASE,
-)
+Output = str | Path | None
+# By kind of output, how a file that aacsel wrote starts.
+_STARTS = {
+    "captions": rb"file_name,(start,end,)?(rank,)?caption_predicted(,log_prob)?\r?\n"
+    rb'|\{\n "format": \d+,\n(?s:.*\n)? "captions": \{',
+    "provenance": rb"file_name,caption,kind,members,rank\b",
+    "scores by clip": rb"system,file_name,caption,.*,estimated\b",
+    "report": rb'<!doctype html>(?s:.{,2000})<meta name="generator" content="aacsel ',
+    "plot": rb'<\?xml(?s:.{,2000})<g id="figure_1">|(%PDF|\x89PNG)(?s:.*)Matplotlib',
+}
+_BYTES_READ = 2**22
+_CLOCK = rb"(\d+):(\d\d):(\d\d)[,.](\d{3})"
 
 
 def check_outputs(
-    outputs: Iterable[str | Path | None],
-    inputs: object,
-    config: str | Path | None,
+    inputs: object = (),
+    config: Output = None,
     *,
-    predictions: str | Path | None = None,
-    project: Path | None = None,
+    captions: Output = None,
+    provenance: Output = None,
+    per_clip: Output = None,
+    page: Output = None,
+    plots: Iterable[Path] = (),
+    added_to: Path | None = None,
+    models: Sequence[object] = (),
 ) -> None:
     """`inputs` are paths in any nesting. The files that the project `config` names count too.
 
-    `predictions` is an output that may replace a model's prediction file, as that is how those are
-    made. `project` is an output that is added to, not replaced.
+    `added_to` is a file that is extended, not replaced. `models` wrote the captions, so a model
+    that is alone in it may replace the predictions that the project lists for it.
     """
-    files = [
-        Path(path) for path in (*outputs, predictions) if path and Path(path) != STANDARD_STREAM
-    ]
-    for one, other in permutations([*files, *filter(None, [project])], 2):
-        if _is_within(one, other) and (one.is_file() or not one.exists()):
+    given = [(captions, "captions"), (provenance, "provenance"), (per_clip, "scores by clip")]
+    given += [(page, "report"), *((plot, "plot") for plot in plots)]
+    outputs = [(Path(path), kind) for path, kind in given if path and Path(path) != STANDARD_STREAM]
+    for one, other in permutations([*(path for path, _ in outputs), *filter(None, [added_to])], 2):
+        is_within = _is_same(one, other) or one.resolve().is_relative_to(other.resolve())
+        if is_within and (one.is_file() or not one.exists()):
             raise AacselError(f"{other}: is named for two outputs. Name another file for one.")
-    for path in files:
+    for path, kind in outputs:
         if path.is_dir():
             raise AacselError(f"{path}: is a folder. Name a file to write.")
-        if path.is_file():
-            is_predictions = predictions is not None and path == Path(predictions)
-            named = _project_paths(config, with_predictions=not is_predictions)
-            if _holds_input(path, [*_paths_in(inputs, text=True), *named]):
-                raise AacselError(
-                    f"{path}: is also an input, and would be lost. Name another file."
-                )
+        if not path.is_file():
+            continue
+        listed = _project_paths(project_path(config), models)
+        if any(_is_same(path, other) for other in (*_paths_in(inputs), *listed)):
+            raise AacselError(f"{path}: is also an input, and would be lost. Name another file.")
+        if not _holds(path, kind):
+            raise AacselError(
+                f"{path}: is not aacsel's {kind} file, and would be lost. Name another file, or "
+                "delete this one first."
+            )
 
 
-def _is_within(path: Path, other: Path) -> bool:
-    """Whether `path` is `other` under any name, or lies below it."""
-    if os.path.exists(path) and os.path.exists(other) and path.samefile(other):  # noqa: PTH110
-        return True
-    return path.resolve().is_relative_to(other.resolve())
+def _is_same(file: Path, other: Path) -> bool:
+    with suppress(OSError, ValueError):  # A caption in place of a path may hold anything.
+        status = os.fstat(sys.stdin.fileno()) if other == STANDARD_STREAM else other.stat()
+        return os.path.samestat(file.stat(), status)
+    return False
 
 
-def _holds_input(file: Path, inputs: Iterable[Path]) -> bool:
-    from aacsel.models.card import MODEL_FILES, is_trained  # Slow to import.
+def _holds(file: Path, kind: str) -> bool:
+    """Whether the file is empty, or an earlier output of this kind."""
+    try:
+        with file.open("rb") as opened:
+            start = opened.read(_BYTES_READ)
+    except OSError:
+        return False
+    if kind == "captions" and is_subtitle_file(file) and b" --> " in start:
+        # Subtitles that people write have cues of any length. Windows are equal but for the last.
+        lengths = []
+        for times in re.findall(_CLOCK + b" --> " + _CLOCK, start):
+            steps = zip(times[:4], times[4:], (3_600_000, 60_000, 1000, 1), strict=True)
+            lengths.append(sum((int(end) - int(begin)) * unit for begin, end, unit in steps))
+        return all(abs(length - lengths[0]) <= 1 for length in lengths[:-1])
+    return not start or bool(re.match(_STARTS[kind], start))
 
-    if file.resolve().suffix.lower() in AUDIO_SUFFIXES:
-        return True
-    if file.name in MODEL_FILES and is_trained(file.parent):
-        return True
-    holders = [path for path in inputs if os.path.exists(path) and _is_within(file, path)]  # noqa: PTH110
-    if not holders or not all(path.is_dir() for path in holders):
-        return bool(holders)
-    with file.open("rb") as opened:
-        return not _OWN_OUTPUT.match(opened.read(64))
 
-
-def _paths_in(value: object, *, text: bool = False) -> Iterator[Path]:
-    """With `text`, a string counts as a path. Captions are harmless, as they name no file."""
-    if isinstance(value, os.PathLike) or (text and isinstance(value, str) and value):
+def _paths_in(value: object) -> Iterator[Path]:
+    if isinstance(value, os.PathLike | str):
         yield from (Path(value), Path(os.path.expanduser(value)))  # noqa: PTH111 (Path's may raise)
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _paths_in(item, text=text)
-    elif is_dataclass(value):
-        yield from _paths_in([getattr(value, field.name) for field in fields(value)])
+            yield from _paths_in(item)
 
 
-def _project_paths(config: str | Path | None, *, with_predictions: bool) -> list[Path]:
-    if not project_path(config).is_file():  # As before the first `--save`.
-        return []
-    from aacsel.project import project_if_any  # Slow to import.
-
+def _project_paths(project: Path, writers: Sequence[object]) -> list[Path]:
+    """The project's file, and all that any text in it could name."""
     try:
-        project = project_if_any(config)
-    except AacselError:  # A command that needs the whole file will say what is wrong with it.
-        return [project_path(config), *_paths_in(metric_settings(config), text=True)]
-    paths = list(_paths_in([project.path, project.data, project.ensembles]))
-    # A sentence or CLAP model is text, since it may be a name as well as a folder.
-    models = [entry.sentence_model for entry in project.ensembles.values()]
-    paths += _paths_in([project.metrics, models], text=True)
-    options = [entry.options for entry in project.ensembles.values()]
-    options += [entry.options for entry in project.models.values()]
-    paths += [project.path.parent / path for path in _paths_in(options, text=True)]
-    for entry in project.models.values():
-        paths += _paths_in([entry.folder, entry.recipe_file])
-        paths += entry.prediction_files.values() if with_predictions else ()
-    return paths
+        table = read_toml(project, PROJECT_FORMAT)
+    except AacselError:  # A command that needs the file will say what is wrong with it.
+        return [project]
+    if len(writers) == 1 and isinstance(models := table.get("models"), dict):
+        writer = str(writers[0])
+        for name, entry in list(models.items()):
+            own = (project.parent / path for path in _paths_in(entry))
+            if name == writer or any(_is_same(Path(writer), path) for path in own):
+                del models[name]
+    return [project, *(project.parent / path for path in _paths_in(table))]
+
+
+def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
+    """Write JSON if the name ends in .json, else the DCASE submission CSV."""
+    if Path(path).is_file() and not _holds(Path(path), "captions"):
+        check_outputs(captions=path)
+    caption_files.write_predictions(path, captions, **about)
 
 
 def write_captions(
@@ -127,7 +142,7 @@ def write_captions(
         if captions.windows and is_subtitle_file(output):
             write_text(Path(output), subtitle_text(captions, output))
         else:
-            write_predictions(output, captions)
+            caption_files.write_predictions(output, captions)
         log.info("Wrote %s to %s.", counted(len(captions), "caption"), output)
 
 

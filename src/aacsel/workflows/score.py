@@ -70,7 +70,7 @@ def score(
     folder `clap_model`, and needs no references. The metrics' models run on `device`.
     """
     systems = reusable(systems)
-    check_outputs([per_clip], [systems, refs, corpus, audio, sentence_model, clap_model], config)
+    check_outputs([systems, refs, corpus], config, per_clip=per_clip)
     captions, split, prepared = open_scorer(
         systems,
         refs,

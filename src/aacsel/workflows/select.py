@@ -93,7 +93,7 @@ def select(
     project = replace(project_for(bool(systems), config, saving=save is not None), fields=fields)
     saved_in = None if save is None else project.path
     inputs = [systems, refs, options, sentence_model]
-    check_outputs([output, provenance], inputs, config, project=saved_in)
+    check_outputs(inputs, config, captions=output, provenance=provenance, added_to=saved_in)
     files = read_systems(systems, fields, refs) if systems else {}
     sources = {name: file.source for name, file in files.items()}
     own = {name: file.fields for name, file in files.items()}

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -122,8 +121,7 @@ def write_report(
     page = _page(plot_format, output=output, title=title, audio_mb=audio_mb, plots=plots)
     fields = FieldNames.of(name_field, caption_field, reference_field)
     project = replace(project_for(bool(systems), config), fields=fields)
-    guard = partial(check_outputs, inputs=[systems, refs, audio, sentence_model], config=config)
-    guard([page.output, *page.plot_files(FIGURE_NAMES)])
+    check_outputs(page=page.output, plots=page.plot_files(FIGURE_NAMES), inputs=[systems, refs])
     project = replace(project, metrics=with_model(project.metrics, sentence_model))
     with Loader(Processes(device)) as loader:
         files = read_systems(systems, fields, refs) if systems else None
@@ -149,7 +147,7 @@ def write_report(
         chosen = _Chosen(selector)
         chosen.add(names, project.entry, "Choosing ensembles")
         contents = replace(chosen.contents(page.title, search), audio=sounds)
-    return _write(contents, page, guard)
+    return _write(contents, page)
 
 
 def write_selected_report(
@@ -158,7 +156,7 @@ def write_selected_report(
     """The same page, for `selections` that `selector` has made already. No ensemble is decoded."""
     page = _Page(output, DEFAULT_TITLE, audio_mb, None, ())
     contents = _Chosen(selector, dict(selections)).contents(page.title, search=True)
-    return _write(contents, page, partial(check_outputs, inputs=(), config=output.parent))
+    return _write(contents, page)
 
 
 def _further_audio(
@@ -267,14 +265,14 @@ def _errors(board: Board) -> Mapping[str, Sequence[SoundErrors]]:
     return errors_by_sound(systems, board.split.clips) if board.split else {}
 
 
-def _write(contents: Contents, page: _Page, guard: Callable[[list[Path]], None]) -> WrittenReport:
+def _write(contents: Contents, page: _Page) -> WrittenReport:
     from aacsel.report.canvas import INLINE, render
     from aacsel.report.figures import figures
     from aacsel.report.page.render import DOWNLOADS, render_page
 
     drawn, images = figures(contents), {}
     saved = page.plot_files(figure.name for figure in drawn)
-    guard([page.output, *saved])  # A second figure of one kind has a number in its name.
+    check_outputs(page=page.output, plots=saved)  # A second figure of a kind has a new name.
     with progress.task("Drawing the plots", len(drawn)) as advance:
         for figure in drawn:
             images[figure.name] = render(figure.draw, {INLINE, *DOWNLOADS, *page.plot_format})
