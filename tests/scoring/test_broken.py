@@ -5,12 +5,16 @@ import sys
 import pytest
 
 import aacsel
-from aacsel.scoring.broken import reasons
+from aacsel.scoring.broken import loops, reasons
 from aacsel.scoring.estimates.fluency import FluencyEstimate
 from aacsel.scoring.tokenizer import prepare
 from samples import GOOD, write_systems
 from support import read_rows, shared
 
+PARAGRAPH = (
+    "This is a recording of a dog barking in a yard. A man tells the dog to be quiet, and it stops "
+    "for a moment. Then the dog barks again. It is not clear what kind of dog it is."
+)
 BROKEN = {
     "repeated event": [
         "a dog barks while a dog barks in the background",
@@ -40,8 +44,39 @@ BROKEN = {
         "a kettle whistles and a",
         "a man speaks followed by a series",
         "a loud followed by a man speaking",
+        "A kettle whistles. It is followed by the",
+        "A kettle whistles and a. Then a man speaks.",
+        f"{PARAGRAPH} The dog is whi",
     ],
     "empty caption": ["", "..."],
+    "restated event": [
+        "it is raining and the rain is pouring down",
+        "The wind is blowing and it is windy.",
+        "rain is falling as it is raining hard",
+    ],
+    "list of keywords": [
+        "dog, bark, man, wind",
+        "dog barking man speaking wind background",
+        "rain and thunder and wind and storm",
+    ],
+    "refusal": [
+        "I'm sorry, but I can't listen to audio.",
+        "Unfortunately I am unable to process audio files",
+        "I don’t have the ability to hear sounds.",
+        "As a text-based model, I work with words. Please describe the clip.",
+        "No audio was provided.",
+    ],
+    "chat boilerplate": [
+        "Sure! A dog barks.",
+        "Here is a short description of the audio: rain falls.",
+        "**Caption:** a dog barks",
+        "A dog barks. Let me know if you need more detail!",
+    ],
+    "loop": [
+        "A dog barks. A dog barks.",
+        "A baby cries. A woman speaks. A baby cries. A woman speaks.",
+        "A bell rings a first time. A bell rings a second time. A bell rings a third time.",
+    ],
 }
 FLUENT = [
     "a dog barks while another dog barks in the background",
@@ -56,6 +91,15 @@ FLUENT = [
     "an engine gets louder and louder",
     "a bird chirps now and then",
     "music is in the background",
+    "it is raining and the rain hits a metal roof",
+    "Birds chirping, wind blowing, water flowing",
+    PARAGRAPH,
+    "A dog barks. A man speaks. A dog barks.",
+    "A dog barks. A man speaks",
+    "A lawn mower runs. The lawn mower is a push lawn mower.",
+    "Rain falls. I can't hear any thunder.",
+    'A man says "Sorry, I can\'t help you." Then a door slams.',
+    "It suggests a quiet, possibly rural place, possibly a farm.",
 ]
 
 
@@ -67,6 +111,11 @@ def judged(texts):
 def test_a_broken_caption_gets_its_reason(reason):
     texts = BROKEN[reason]
     assert dict(zip(texts, judged(texts), strict=True)) == dict.fromkeys(texts, reason)
+
+
+def test_only_saying_the_same_over_and_over_is_a_loop():
+    assert all(map(loops, [*BROKEN["loop"], "a dog barks and " * 22]))
+    assert not any(map(loops, [*FLUENT, ""]))
 
 
 def test_meant_repeats_and_lists_pass():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from aacsel.scoring.broken.clauses import (
     EVENTS,
@@ -37,6 +37,7 @@ _ENDS_SUBJECT = (PREPOSITIONS - {"of"}) | {"that", "which"}
 _ENDS_NOUN_PHRASE = _ENDS_SUBJECT | AUXILIARIES
 _PERSONS = word_set("person someone somebody man woman")
 _ADJECTIVES = word_set("loud soft large small quiet faint brief short long sharp metallic")
+_GRAMMAR = FUNCTION_WORDS | word_set("it they he she there that which can")
 _BACKDROPS = {("in", "the", place) for place in ("background", "distance", "foreground")}
 
 
@@ -51,6 +52,8 @@ def clause_fault(parsed: Sequence[Joined]) -> str | None:
         is_familiar = not (said.isdisjoint(clause.meaning) and said.isdisjoint(clause.core))
         if is_familiar and _repeats_event(parsed, index, following):
             return "repeated event"
+        if index and _restates(parsed[index - 1].clause, joins, clause):
+            return "restated event"
         if clause.echoes and (_repeats_phrase(clause) or _repeats_noun(clause)):
             return "repeated word"
         if following[:1] == ("followed",) and _lacks_noun(clause.words):
@@ -59,6 +62,29 @@ def clause_fault(parsed: Sequence[Joined]) -> str | None:
             return "missing conjunction"
         said.update(clause.meaning, clause.details)
     return "unfinished ending" if parsed and _trails_off(parsed) else None
+
+
+def is_keyword_list(words: Sequence[str]) -> bool:
+    """As in "dog, bark, man, wind" and "dog barking man speaking wind background"."""
+    items = [list(run) for joins, run in groupby(words, {PAUSE, "and"}.__contains__) if not joins]
+    if 8 * sum(word in _GRAMMAR for item in items for word in item) > len(words):
+        return False
+    alone = sum(len(item) == 1 for item in items)
+    return (alone >= 4 and 4 * alone >= 3 * len(items)) or any(
+        len(item) >= 6 * (1 + sum(word in _GRAMMAR for word in item)) for item in items
+    )
+
+
+def _restates(first: Clause, joins: tuple[str, ...], second: Clause) -> bool:
+    """As in "it is raining and the rain is pouring down", whichever comes first."""
+    if not SEQUENTIAL.isdisjoint(joins) or first.recurs or second.recurs:
+        return False
+    for weather, other in ((first, second), (second, first)):
+        if weather.words[0] == "it" and {len(weather.core), len(other.core)} <= {1, 2}:
+            is_same = other.core[0] in (weather.core[0], weather.core[0].removesuffix("i"))
+            if is_same and not set(other.words) & (PREPOSITIONS - {"down"}):
+                return True
+    return False
 
 
 def _trails_off(parsed: Sequence[Joined]) -> bool:

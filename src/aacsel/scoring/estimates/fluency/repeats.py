@@ -47,7 +47,7 @@ def repeats_event(tokens: Sequence[str], thorough: bool) -> bool:
     stems = [_key(t) for t in tokens if t not in _UNCOUNTED and t not in CONNECTORS]
     if len(set(stems)) == len(stems):
         return False
-    if _loops(tokens) or _doubles_noun_around_and(tokens):
+    if is_loop(tokens) or _doubles_noun_around_and(tokens):
         return True
     clauses = list(_clauses(tokens))
     if any(_echoes(first, second, thorough) for first, second in pairwise(clauses)):
@@ -66,7 +66,7 @@ def _key(word: str) -> str:
     return _SYNONYMS.get(word) or stem(word)
 
 
-def _loops(tokens: Sequence[str]) -> bool:
+def is_loop(tokens: Sequence[str]) -> bool:
     return len(tokens) >= _SHORTEST_LOOP and len(set(pairwise(tokens))) < len(tokens) / 2
 
 
