@@ -8,6 +8,7 @@ from aacsel.data.split import Split
 from aacsel.ensembles.ensemble import Ensemble
 from aacsel.ensembles.member import Member
 from aacsel.ensembles.reranker import Reranker
+from aacsel.ensembles.vote import Vote
 
 _SOURCES = ("dog", "bird", "man", "woman", "car", "train", "bell", "door", "cat", "child", "truck")
 _ACTIONS = ("barks", "sings", "speaks", "passes", "rings", "creaks", "hums", "rattles", "whistles")
@@ -46,14 +47,15 @@ def write_lists(path, lists):
     Path(path).write_text("\n".join(["file_name,rank,caption_predicted,log_prob", *rows]))
 
 
-def ensemble_of(systems, weights=None, **how):
+def ensemble_of(systems, weights=None, utility="cider_d", reranker=None, guard=False, **sizes):
     """An ensemble and its split, for systems that give each clip a caption or a list of them."""
     members = []
     for name, said in systems.items():
         lists = {clip: [one] if isinstance(one, str) else one for clip, one in said.items()}
         file = Predictions(name, {clip: texts[0] for clip, texts in lists.items()}, n_best=lists)
         members.append(Member(name, files={"test": file}))
-    ensemble = Ensemble(members=tuple(members), weights=tuple(weights or [1] * len(members)), **how)
+    weights = tuple(weights or [1] * len(members))
+    ensemble = Ensemble(tuple(members), weights, reranker or Vote(utility, {}), guard, **sizes)
     return ensemble, Split.of("test", dict.fromkeys(said, ()))
 
 
@@ -68,6 +70,4 @@ def candidates_of(systems, weights=None):
 
 
 def fit_reranker(systems, references):
-    ensemble, split = ensemble_of(systems)
-    candidates, weights = ensemble.candidates(split), dict.fromkeys(systems, 1)
-    return Reranker.fit(candidates, weights, references, ensemble.context(split), (), None)[0]
+    return Reranker.fit(candidates_of(systems), references, {}, (), None)[0]

@@ -12,8 +12,9 @@ import aacsel
 from aacsel.data.audio import write_audio
 from aacsel.data.captions import read_predictions, write_predictions, write_references
 from aacsel.data.provenance import Window
-from aacsel.project import Saving, read_project
+from aacsel.project import read_project
 from aacsel.workflows.outputs import check_outputs, write_captions
+from aacsel.workflows.saving import Saving
 from caption_pools import made_up_pool, write_pool
 from plugin_support import install as install
 from samples import BROKEN, GOOD, REFERENCES, chirp, write_systems

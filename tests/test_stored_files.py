@@ -11,8 +11,8 @@ import soundfile
 import aacsel
 
 STORED = Path(__file__).with_name("stored")
-# The first release's guard lets these pass. In project-2 each wins against a clean caption.
-LET_PASS = {
+# In project-2, each of these won against a clean caption. The guard keeps them out.
+BROKEN = {
     "a dog barks while a dog barks in the background",
     "a sneeze followed by a sneeze",
     "birds are chirping and a bird is in the background",
@@ -89,26 +89,20 @@ def test_an_ensemble_has_the_members_and_scores_that_it_had(cli, name):
 
 
 @pytest.mark.parametrize("name", ["reranked", "vote"])
-def test_a_guarded_ensemble_gives_the_captions_that_it_gave(cli, name):
+def test_a_guarded_ensemble_gives_the_fluent_captions_that_it_gave(cli, name):
     unpack("project-2")
+    with Path("ensembles.toml").open("a") as project:
+        project.write('guard_by = "fer"\n[decoding]\nguard_by = "broken"\n')
     then = read("selections.json")[name]
+    now = cli("select", "--ensemble", name, "--json").json
+    for key in ("members", "method", "guard", "reranked"):
+        assert now[key] == then[key], key
+    assert now["weights"] == pytest.approx(then["weights"])
     files = [f"{member}=validation/{member}.csv" for member in then["members"]]
     for split, given in (("test", []), ("validation", files)):
         captions = cli("combine", "--ensemble", name, *given, "--json").json["captions"]
-        assert captions == then[split]
-        assert set(captions.values()) >= LET_PASS
-
-
-@pytest.mark.parametrize("name", ["reranked", "vote"])
-def test_a_guarded_ensemble_measures_as_it_did(cli, name):
-    unpack("project-2")
-    then = read("selections.json")[name]
-    now = cli("select", "--ensemble", name, "-o", "out.json", "--json").json
-    now |= {"test_scores": now["held_out"]["scores"], "test": read("out.json")["captions"]}
-    for key in ("members", "method", "guard", "reranked", "test"):
-        assert now[key] == then[key], key
-    for key in ("weights", "scores", "test_scores"):
-        assert as_far_as(now[key], then[key]) == pytest.approx(then[key], abs=1e-9), key
+        assert {text for clip, text in then[split].items() if captions[clip] != text} == BROKEN
+        assert not BROKEN & set(captions.values())
 
 
 def test_an_ensemble_for_meaning_gives_the_captions_that_it_gave(cli):

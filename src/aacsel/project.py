@@ -1,24 +1,18 @@
-"""ensembles.toml: the data, the pool of models, and named ensembles, to read and to add to."""
+"""ensembles.toml: the data, the pool of models, and named ensembles."""
 
 from __future__ import annotations
 
-import logging
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aacsel.api import AacselError, Component
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.layouts import read_table
 from aacsel.data.sources import DataSource
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.decoding.options import DecodingOptions
-from aacsel.ensembles.options import Combination
+from aacsel.ensembles.entry import EnsembleEntry as EnsembleEntry
 from aacsel.models.card import is_trained
 from aacsel.models.hub.names import HUB_BACKEND, is_hub_folder, is_public_name
 from aacsel.models.loading import StoredModel
@@ -27,19 +21,13 @@ from aacsel.project_file import PROJECT_FILE as PROJECT_FILE
 from aacsel.project_file import PROJECT_FORMAT, metric_tables, named_tables, project_path
 from aacsel.scoring.scorer import MetricOptions
 from aacsel.support import settings
-from aacsel.support.files import STANDARD_STREAM, read_text, write_text
-from aacsel.support.formats import read_toml, with_additions
-
-if TYPE_CHECKING:
-    from aacsel.ensembles.reranker import Reranker
-
-log = logging.getLogger(__name__)
+from aacsel.support.formats import read_toml
+from aacsel.support.spelling import setting
 
 RECIPE_FILE = "recipe.toml"
-_SECONDS_TO_WAIT_FOR_LOCK = 60
 _RETIRED = "guard_by"
-"""Stored projects may still choose between two guards, of which one is left."""
-# A strategy may not have options of these names. Of an ensemble's other keys, its own comes first.
+"""A key of stored projects, which is dropped on reading. It chose between two guards."""
+# These keys are always the ensemble's. Any other goes to a strategy that has an option of its name.
 _RESERVED = {"members", "weights", "strategy", "options", "method", "average"}
 
 
@@ -103,26 +91,6 @@ def folder_for(recipe: Path) -> Path:
     return recipe.parent if recipe.name.lower() == RECIPE_FILE else recipe.with_suffix("")
 
 
-@dataclass(frozen=True, kw_only=True)
-class EnsembleEntry(Combination):
-    """Fixed members with optional weights, or a strategy with its options."""
-
-    members: tuple[str, ...] = ()
-    weights: tuple[float, ...] | None = None
-    strategy: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    reranker: Path | None = None
-
-    def __post_init__(self) -> None:
-        if bool(self.members) == bool(self.strategy):
-            raise ValueError("give either a strategy or members")
-        if self.strategy and self.weights:
-            raise ValueError("weights go with members, not with a strategy")
-        if self.reranker and (self.strategy or self.utility or self.method == "token-level"):
-            raise ValueError("a reranker goes with members under consensus, and with no utility")
-        super().__post_init__()
-
-
 @dataclass(frozen=True)
 class Project:
     path: Path
@@ -134,12 +102,12 @@ class Project:
     overlap: bool = False
     """Where the caption files differ in their clips, use the shared ones."""
     partial: bool = False
-    """Or else let each file join on the clips that it has."""
+    """Let each caption file join on the clips that it has. This overrules `overlap`."""
     fields: FieldNames = INFERRED
-    """Those that a command named, which come before the file's own."""
+    """The fields that a command named, which overrule those in the file."""
 
     def with_flags(self, overlap: bool, partial: bool) -> Project:
-        """A command's way with missing clips comes before the file's."""
+        """Either flag replaces both of the file's settings for missing clips."""
         return replace(self, overlap=overlap, partial=partial) if overlap or partial else self
 
     def weights(self, name: str) -> StoredModel | None:
@@ -178,7 +146,7 @@ def load_project(config: str | Path | None, *, without: str) -> Project:
     """For a command that needs a project. `without` says what to do if there is none."""
     if config is None and not Path(PROJECT_FILE).is_file():
         raise AacselError(
-            f"{without}, or name an {PROJECT_FILE} with --config: there is none here."
+            f"{without}, or name an {PROJECT_FILE} with {setting('config')}: there is none here."
         )
     return project_if_any(config)
 
@@ -191,11 +159,7 @@ def project_if_any(config: str | Path | None) -> Project:
 
 def read_project(path: Path) -> Project:
     table, base = read_toml(path, PROJECT_FORMAT), path.parent
-    known = [
-        setting.name
-        for setting in fields(Project)
-        if setting.name not in ("path", "overlap", "partial", "fields")
-    ]
+    known = ["data", "models", "ensembles", "decoding", "metrics"]
     for key in table.keys() - known:
         raise AacselError(f"{path}: {settings.unknown('table', key, known)}")
     models = {
@@ -225,7 +189,7 @@ def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> E
     given = settings.normal_keys(table, where, theirs - _RESERVED)
     given.pop(_RETIRED, None)
     if strategy is not None:
-        own = {setting.name for setting in fields(EnsembleEntry)} - (theirs - _RESERVED)
+        own = {one.name for one in fields(EnsembleEntry)} - (theirs - _RESERVED)
         options = {key: given.pop(key) for key in list(given) if key not in own}
         given["options"] = options | settings.normal_keys(given.get("options", {}), where, theirs)
     entry = settings.build(EnsembleEntry, given, where, base)
@@ -238,7 +202,7 @@ def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> E
 
 
 def option_names(strategy: Component) -> set[str]:
-    return {setting.name for setting in fields(strategy.options)} if strategy.options else set()
+    return {one.name for one in fields(strategy.options)} if strategy.options else set()
 
 
 def _options_of(strategy: object) -> set[str]:
@@ -246,124 +210,3 @@ def _options_of(strategy: object) -> set[str]:
         return option_names(registry.find("strategy", str(strategy)))
     except AacselError:  # The command that runs it will say so.
         return set()
-
-
-@dataclass(frozen=True)
-class Saving:
-    """Adds an ensemble to a project's file, which need not exist yet, and keeps its layout."""
-
-    path: Path
-    name: str
-    files: Mapping[str, object] = field(default_factory=dict)
-    """Where each system's captions came from, if they were given in place of the project's pool."""
-    references: object = None
-    overlap: bool = False
-    file_fields: Mapping[str, FieldNames] = field(default_factory=dict)
-    """For each of `files`, those that the user named."""
-    fields: FieldNames = INFERRED
-    partial: bool = False
-
-    def check(self, project: Project) -> None:
-        """Call it before the selection too, so that whatever would stop it costs no work."""
-        if not self.name or self.name in {*project.models, *project.ensembles, *self.files}:
-            raise AacselError(f"{self.path}: cannot take the name {self.name!r}. Choose a new one.")
-        for name, file in self.files.items():
-            if not _is_file(file):
-                raise AacselError(f"--save needs a file for each system, and {name} has none.")
-            listed = project.models[name].prediction_files if name in project.models else {}
-            same = any(one.resolve() == Path(str(file)).resolve() for one in listed.values())
-            if name in project.ensembles or (name in project.models and not same):
-                raise AacselError(
-                    f"{self.path}: has a {name!r} that is not {file}. Rename that file, or save "
-                    "into a new project with --config."
-                )
-
-    def write(
-        self, keys: Mapping[str, object], reranker: Reranker | None, rl: Sequence[str]
-    ) -> None:
-        """`keys` are the ensemble's, and `rl` names the models that were trained with RL."""
-        with _locked(self.path):
-            # Another command may have saved since this one began.
-            exists = self.path.exists()
-            self.check(project := read_project(self.path) if exists else Project(self.path))
-            keys = {key: value for key, value in keys.items() if value is not None}
-            if (model := keys.get("sentence_model")) and Path(str(model)).expanduser().is_dir():
-                keys["sentence_model"] = self._relative(Path(str(model)).expanduser())
-            if reranker:
-                keys["reranker"] = (reranker_file := self._reranker_file()).name
-            models = {
-                name: {"predictions": self._relative(file), **({"rl": True} if name in rl else {})}
-                | self.file_fields.get(name, INFERRED).to_table()
-                for name, file in self.files.items()
-                if name not in project.models
-            }
-            additions: dict[str, Mapping[str, object]] = {
-                "data": self._data(project),
-                "models": models,
-                "ensembles": {self.name: keys},
-            }
-            text = read_text(self.path) if exists else f"format = {PROJECT_FORMAT}\n"
-            for heading, added in additions.items():
-                text = with_additions(text, heading, added, self.path) if added else text
-            if reranker:
-                reranker.write(reranker_file)
-            write_text(self.path, text)
-
-    def _data(self, project: Project) -> dict[str, object]:
-        data: dict[str, object] = {}
-        # References from the command line belong only in a project that has no pool of its own.
-        is_new = self.files and not project.models and VALIDATION not in project.data
-        if is_new and _is_file(self.references):
-            path = self._relative(self.references)
-            named = self.fields.within(read_table(str(self.references), self.fields))
-            options = replace(named, caption_field=None).to_table()
-            data[VALIDATION] = {"path": path, **options} if options else path
-        if self.overlap and not project.overlap:
-            data["overlap"] = True
-        if self.partial and not project.partial:
-            data["partial"] = True
-        if data and (self.overlap or project.overlap) and (self.partial or project.partial):
-            log.warning(
-                "%s: now has both overlap and partial under [data], and all its ensembles go by "
-                "partial. Pass --overlap to use one that was chosen that way.",
-                self.path,
-            )
-        return data
-
-    def _reranker_file(self) -> Path:
-        stem = re.sub(r"[^\w-]+", "-", self.name)[:100].strip("-") or "ensemble"
-        names = (
-            f"{stem}-{n}.reranker.json" if n > 1 else f"{stem}.reranker.json" for n in count(1)
-        )
-        return next(path for path in map(self.path.with_name, names) if not path.exists())
-
-    def _relative(self, file: object) -> str:
-        path = Path(str(file)).absolute()
-        try:
-            relative = os.path.relpath(path.parent.resolve(), self.path.parent.resolve())
-        except ValueError:  # Another drive.
-            return path.as_posix()
-        return Path(relative, path.name).as_posix()
-
-
-def _is_file(source: object) -> bool:
-    return (
-        isinstance(source, str | Path)
-        and Path(source) != STANDARD_STREAM
-        and Path(source).is_file()
-    )
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """A lock that is a file's presence works on network folders too, and leaves nothing behind."""
-    import filelock
-
-    lock = path.resolve().with_name(f".{path.resolve().name}.lock")
-    try:
-        with filelock.SoftFileLock(lock, timeout=_SECONDS_TO_WAIT_FOR_LOCK):
-            yield
-    except filelock.Timeout as error:
-        raise AacselError(f"{path}: is locked. If no command is saving, remove {lock}.") from error
-    except OSError as error:
-        raise AacselError(f"{path}: cannot be written ({error.strerror}).") from error

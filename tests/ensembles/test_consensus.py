@@ -119,7 +119,7 @@ def test_a_flagged_caption_wins_only_when_no_fluent_one_exists():
 def test_the_table_of_a_pool_gives_the_consensus_of_any_of_its_members(guard):
     said, weights = random_lists(5, 40), {"z": 0.63, "x": 0.37}
     everyone, split = ensemble_of(said, guard=guard, utility="rouge_l")
-    table = UtilityTable(everyone.candidates(split), everyone.vote, everyone.faults)
+    table = UtilityTable(everyone, split)
     slots = list(table.slots())
     looked_up = [
         slots[at][clip] for clip, at in zip(said["x"], table.winners(weights), strict=True)

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import aacsel
-from aacsel.api import Clip
 from aacsel.data.audio import write_audio
+from aacsel.data.split import Split
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import meaning, regression
 from aacsel.ensembles.features.confidence import LogProbability
+from aacsel.ensembles.member import Member
 from caption_pools import made_up_pool, write_lists, write_pool
 from samples import chirp, random_model
 from sentence_models import write_sentence_model
@@ -115,7 +116,9 @@ def test_damage_to_a_feature_is_named(cli, by_meaning):
 
 def fitted_on(*log_probs):
     lists = {"x": [(f"sound {n}", log_prob) for n, log_prob in enumerate(log_probs)]}
-    return LogProbability.fit(Candidates.of("a", [Clip("x")], lists), {}, None)
+    return LogProbability.fit(
+        Candidates.of(Member("a"), Split.of("test", {"x": ()}), lists), {}, {}
+    )
 
 
 def test_log_probabilities_may_be_sums_or_odd(caplog):

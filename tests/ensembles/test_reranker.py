@@ -63,7 +63,9 @@ def test_its_file_gives_the_same_captions_and_damage_is_named(fitted, tmp_path):
     _, systems, reranker = fitted
     path = tmp_path / "r.json"
     reranker.write(path)
-    assert consensus(systems, reranker=Reranker.read(path)) == consensus(systems, reranker=reranker)
+    assert consensus(systems, reranker=Reranker.read(path, {})) == consensus(
+        systems, reranker=reranker
+    )
     text = path.read_text()
     words = reranker.words
     cut = replace(words, coefficients=words.coefficients[1:])
@@ -72,11 +74,11 @@ def test_its_file_gives_the_same_captions_and_damage_is_named(fitted, tmp_path):
         path.read_text(),
         text[:500],
         "[]",
-        text.replace('"format": 1', '"format": 99'),
+        text.replace('"format": 2', '"format": 99'),
     ):
         path.write_text(damaged)
         with pytest.raises(AacselError, match=r"r\.json: (not a reranker|has format 99)"):
-            Reranker.read(path)
+            Reranker.read(path, {})
 
 
 def test_the_regression_finds_torchs_optimum_and_its_folds_match_refitting():

@@ -69,12 +69,16 @@ def test_the_verdict_does_not_contradict_the_interval_below_it(chosen):
 
 def test_a_score_that_is_not_held_out_is_not_promised(chosen):
     tested = replace(chosen.held_out, method="test", fold_members=(), scores={"cider_d": 9})
+    alone = replace(chosen.ensemble, members=chosen.ensemble.members[:1], weights=(1.0,))
     in_sample = f"{chosen.scores['cider_d']:.3f}, which is from the clips that it was chosen on."
     for changes, ending in (
         ({"held_out": None}, in_sample),
-        ({"members": ["a"], "held_out": replace(chosen.held_out, scores=tested.scores)}, in_sample),
         (
-            {"members": ["a"], "held_out": replace(chosen.held_out, fold_members=[["a"], ["b"]])},
+            {"ensemble": alone, "held_out": replace(chosen.held_out, scores=tested.scores)},
+            in_sample,
+        ),
+        (
+            {"ensemble": alone, "held_out": replace(chosen.held_out, fold_members=[["a"], ["b"]])},
             in_sample,
         ),
         ({"held_out": replace(tested, seen_clips=4)}, "9.000, which is from test clips of which"),

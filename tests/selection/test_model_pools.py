@@ -62,8 +62,8 @@ def test_an_interrupted_search_goes_on_and_a_change_is_searched_anew(searches, m
 def test_greedy_stays_within_its_budget_and_caption_repeats_what_it_saved(searches):
     chosen = aacsel.select(strategy="greedy", options={"budget": 4, "margin": 0}, save="e")
     assert len(searches) <= 3 + 4
-    assert (chosen.method, chosen.guard) == ("token-level", True)
-    assert {origin.kind for origin in chosen.provenance.values()} == {"token-level"}
+    assert (chosen.method, chosen.ensemble.guard) == ("token-level", True)
+    assert {origin.kind for origin in chosen.captions.provenance.values()} == {"token-level"}
     assert aacsel.caption("e", list(REFERENCES)) == chosen.captions
 
 
@@ -74,4 +74,4 @@ def test_a_consensus_takes_models_beams_and_samples(searches):
     assert listed.captions == aacsel.combine(files) == aacsel.caption("e", list(REFERENCES))
     sampled = [aacsel.select(samples=8, **how) for _ in range(2)]
     assert sampled[0].captions == sampled[1].captions
-    assert max(origin.rank for origin in sampled[0].provenance.values()) > 1
+    assert max(origin.rank for origin in sampled[0].captions.provenance.values()) > 1

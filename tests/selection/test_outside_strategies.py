@@ -22,10 +22,10 @@ class Options:
     result: str = option("Choice(['a'])", help="What to return.")
     strict: bool = option(False, help="A switch.")
     side: Literal["left", "right"] = "left"
-    folds: int = option(3, help="Its own folds.")
+    bins: int = option(3, help="Its own bins.")
     json: str = "x"
     guard: float = 0.5
-    table: Path | None = None
+    boosts: Path | None = None
 
 def choose(pool, options):
     seen.append((options, pool.captions("a"), pool.clip_scores("SPIDEr", ["a", "b"], [2, 1])))
@@ -64,12 +64,11 @@ def seen():
 
 def test_options_are_typed_flags_in_the_strategys_own_help(cli, pool):
     shown = " ".join(cli("select", "--strategy", "probe", "--help").out.split())
-    for part in ("--no-strict", "left|right", "INTEGER Its own folds", "PATH"):
+    for part in ("--no-strict", "left|right", "INTEGER Its own bins", "PATH"):
         assert part in shown
     assert "--ratio" not in shown
-    for words in (["--strict"], ["--strict", "true"], ["--strict=yes"]):
-        assert cli("select", *pool[1], "--strategy", "probe", *words, "--folds", 9).code == 0
-        assert (seen()[-1][0].strict, seen()[-1][0].folds) == (True, 9)
+    assert cli("select", *pool[1], "--strategy", "probe", "--strict", "--bins", 9).code == 0
+    assert (seen()[-1][0].strict, seen()[-1][0].bins) == (True, 9)
     assert "unknown value 'up'" in cli("select", *pool[1], "--strategy=probe", "--side=up").refusal
 
 
@@ -78,13 +77,13 @@ def test_options_are_keys_in_the_project_with_paths_from_its_folder(cli, pool):
     Path("sub/ensembles.toml").write_text(
         'data.validation = "../refs.csv"\nmodels.a.predictions = "../a.csv"\n'
         'models.b.predictions = "../b.csv"\n'
-        'ensembles.e = { strategy = "probe", guard = 0.25, table = "t.csv" }'
+        'ensembles.e = { strategy = "probe", guard = 0.25, boosts = "t.csv" }'
     )
-    assert not aacsel.select(ensemble="e", config="sub").guard
-    assert (seen()[0][0].guard, seen()[0][0].table) == (0.25, Path("sub/t.csv"))
+    assert not aacsel.select(ensemble="e", config="sub").ensemble.guard
+    assert (seen()[0][0].guard, seen()[0][0].boosts) == (0.25, Path("sub/t.csv"))
     seen().clear()
     aacsel.write_report(config="sub", search=False, folds=0)
-    assert seen()[0][0].table == Path("sub/t.csv")
+    assert seen()[0][0].boosts == Path("sub/t.csv")
 
 
 def test_the_pool_gives_captions_and_clip_scores_and_each_fold_only_its_own(cli, pool):

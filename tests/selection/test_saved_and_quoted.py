@@ -54,7 +54,8 @@ def test_a_gain_that_only_the_folds_had_is_not_promised_for_a_single_model(cli):
     chosen = aacsel.select(systems, references, strategy="top-k", options={"k": 2}, folds=2)
     assert list(map(len, chosen.held_out.fold_members)) == [2, 2]
     assert held_out_caveats(chosen) == []
-    (caveat,) = held_out_caveats(replace(chosen, members=["a"]))
+    alone = aacsel.select({"a": systems["a"]}, references, folds=0)
+    (caveat,) = held_out_caveats(replace(alone, held_out=chosen.held_out))
     assert caveat.startswith("Only a is kept, though 2 of 2 folds combined")
 
 
@@ -142,11 +143,11 @@ def test_a_damaged_reranker_is_refused(tmp_path, keys, value):
     references, systems = made_up_pool(10, ACCURACIES)
     path = tmp_path / "e.reranker.json"
     fit_reranker(systems, references).write(path)
-    Reranker.read(path)
+    Reranker.read(path, {})
     part = document = json.loads(path.read_text())
     for key in keys[:-1]:
         part = part[key]
     part[keys[-1]] = value
     path.write_text(json.dumps(document))
     with pytest.raises(aacsel.AacselError, match="not a reranker"):
-        Reranker.read(path)
+        Reranker.read(path, {})

@@ -40,6 +40,7 @@ def test_greedy_keeps_one_strong_system_among_many_weak_and_similar(cli):
     assert "best single model is kept" in cli("select", *words, "--folds", 0).out
 
 
+@pytest.mark.slow
 def test_greedy_on_twenty_real_systems_meets_its_targets(cli):
     files = sorted(shared("data/systems").glob("*.csv"))
     references = shared("data/clotho/clotho_captions_evaluation.csv")

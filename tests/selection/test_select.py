@@ -8,6 +8,7 @@ from aacsel.models.checkpoint import save_model
 from samples import BROKEN, GOOD, REFERENCES, VAGUE, chirp, random_model, write_systems
 from support import shared
 
+CIDER = ("--metrics", "cider_d", "--folds", 0, "--json")
 POOL = """# My pool
 [data]
 validation = "refs.csv"   # kept
@@ -147,10 +148,11 @@ def test_weights_share_a_search_only_with_one_vocabulary(cli, words, method):
     assert "consensus" in captioned.err
 
 
+@pytest.mark.slow
 def test_the_consensus_of_twenty_real_systems_beats_the_best(cli):
     files = sorted(shared("data/systems").glob("*.csv"))
     references = shared("data/clotho/clotho_captions_evaluation.csv")
-    chosen = cli("select", *files, "--refs", references, "--strategy", "all", "--json").json
+    chosen = cli("select", *files, "--refs", references, "--strategy", "all", *CIDER).json
     singles = [model["scores"]["cider_d"] for model in chosen["candidates"]]
     assert (len(singles), round(min(singles), 3), round(max(singles), 3)) == (20, 0.202, 0.482)
     assert chosen["scores"]["cider_d"] > 0.5

@@ -21,7 +21,7 @@ from aacsel.api.components import (
 )
 from aacsel.api.errors import AacselError
 from aacsel.api.metrics import Caption, MeanMetric, Metric, Statistics
-from aacsel.api.strategies import Candidate, Choice, Pool, StrategyComponent, Trial, Way
+from aacsel.api.strategies import Choice, Pool, ScoredModel, StrategyComponent, Trial, Way
 from aacsel.api.training import Trainable, Tuning
 
 __all__ = [
@@ -29,7 +29,6 @@ __all__ = [
     "AacselError",
     "Audio",
     "BackendComponent",
-    "Candidate",
     "Caption",
     "Captioner",
     "Choice",
@@ -43,6 +42,7 @@ __all__ = [
     "Pcm16",
     "Pool",
     "Run",
+    "ScoredModel",
     "SearchRules",
     "Statistics",
     "StepModel",

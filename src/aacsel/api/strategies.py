@@ -23,11 +23,12 @@ class StrategyComponent(Component):
     """Whether the fluency guard is on where the user does not say."""
     searches: bool = False
     """Whether it tries out ensembles. The vote and the reranker then aim at the metrics of its `by`
-    option, the reranker also uses those of a `features` option, and long lists are shortlisted."""
+    option, or at `Pool.goal` where that is empty. The reranker also uses those of a `features`
+    option, and long lists are shortlisted."""
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ScoredModel:
     name: str
     rl: bool
     """Whether the model was trained with reinforcement learning."""
@@ -42,10 +43,10 @@ class Pool(Protocol):
     """
 
     @property
-    def candidates(self) -> Sequence[Candidate]: ...
+    def candidates(self) -> Sequence[ScoredModel]: ...
 
-    def ranked(self, metric: str) -> Sequence[Candidate]:
-        """Best first, ties by name. Each candidate's `scores` then holds `metric_name(metric)`."""
+    def ranked(self, metric: str) -> Sequence[ScoredModel]:
+        """Best first, ties by name. Each model's `scores` then holds `metric_name(metric)`."""
 
     def metric_name(self, spelling: str) -> str:
         """`spider_fl` for `SPIDEr-FL`. An unknown metric raises `AacselError`."""
@@ -75,6 +76,10 @@ class Pool(Protocol):
         so a few captions differ. `reranked` fits a reranker, and scores each clip by coefficients
         that left it out.
         """
+
+    @property
+    def goal(self) -> Sequence[str]:
+        """The metrics that the vote and the reranker aim at."""
 
     @property
     def token_level(self) -> bool:

@@ -46,7 +46,10 @@ class RlRatioOptions:
 
 @dataclass(frozen=True)
 class GreedyOptions:
-    by: tuple[str, ...] = option(("spider_fl",), help="The metric to raise, or several.")
+    by: tuple[str, ...] = option(
+        (),
+        help="The metrics to raise. Default: fense,cider_d with a sentence model, else spider_fl.",
+    )
     steps: int = option(12, help="How many models a search adds to its start, new or not.")
     bags: int = option(20, help="Under consensus: how many searches to average, in fives.")
     largest: int = option(24, help="The most members.")
@@ -59,8 +62,6 @@ class GreedyOptions:
     )
 
     def __post_init__(self) -> None:
-        if not self.by:
-            raise ValueError("by names no metric")
         if self.features and not self.rerank:
             raise ValueError("features are the reranker's, so they need rerank")
         settings.require_within(self, 1, 1000, "steps", "largest")

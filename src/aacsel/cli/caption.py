@@ -37,12 +37,14 @@ def caption(
     method: flags.Method = None,
     average: flags.Average = None,
     beam_size: Annotated[int | None, typer.Option(help="Default: 3.")] = None,
-    max_tokens: Annotated[int | None, typer.Option(help="Default: 30.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="Default: what suits the model.")] = None,
     min_tokens: Annotated[int | None, typer.Option(help="Default: 1.")] = None,
     length_penalty: Annotated[
         float | None, typer.Option(help="Higher favours longer captions. Default: 1.")
     ] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Clips at once. Default: 32.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(help="Clips in one search. Default: 32, or what fits a GPU.")
+    ] = None,
     guard: Annotated[
         bool | None,
         typer.Option(
@@ -62,15 +64,14 @@ def caption(
         bool, typer.Option("--log-probs", help="Give each caption's log-probability per token.")
     ] = False,
     precision: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="float32; or, at the risk of other captions, bfloat16 (GPU) or int8 (CPU).",
-        ),
+        str | None, typer.Option(metavar="NAME", help="auto, float32, bfloat16 or int8 (CPU).")
     ] = None,
     cache_features: Annotated[
         bool | None,
-        typer.Option(help="Keep the encoder's features on disk. Default: on.", show_default=False),
+        typer.Option(
+            help="Keep the encoder's features on disk. Default: on, except on CUDA.",
+            show_default=False,
+        ),
     ] = None,
     provenance: flags.Provenance = None,
     config: flags.Config = None,
@@ -79,32 +80,10 @@ def caption(
     as_json: JsonFlag = False,
 ) -> None:
     """Caption audio with a model or an ensemble. Repeat the command to resume it."""
+    given = dict(locals())
     import aacsel
 
-    aacsel.caption(
-        model or (),
-        audio or (),
-        weights=flags.parse_weights(weights),
-        method=method,
-        average=average,
-        beam_size=beam_size,
-        max_tokens=max_tokens,
-        min_tokens=min_tokens,
-        length_penalty=length_penalty,
-        batch_size=batch_size,
-        guard=guard,
-        n_best=n_best,
-        precision=precision,
-        cache_features=cache_features,
-        config=config,
-        device=device,
-        distributed=True,
-        deliver=partial(print_captions, as_json=as_json) if as_json or not output else None,
-        scorer=scorer,
-        output=output,
-        provenance=provenance,
-        prompt=prompt,
-        samples=samples,
-        log_probs=log_probs,
-        window=window,
-    )
+    del given["as_json"]
+    given |= {"model": model or (), "audio": audio or (), "weights": flags.parse_weights(weights)}
+    deliver = partial(print_captions, as_json=as_json) if as_json or not output else None
+    aacsel.caption(**given, distributed=True, deliver=deliver)

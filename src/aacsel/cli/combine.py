@@ -42,29 +42,12 @@ def combine(
     as_json: JsonFlag = False,
 ) -> None:
     """Take the consensus of caption files. It needs no references."""
+    given = {key: value for key, value in locals().items() if key not in ("files", "as_json")}
     import aacsel
 
     flags.check_one_printed({"--provenance -": str(provenance) == "-", "--json": as_json})
-    captions = aacsel.combine(
-        _named(files or []),
-        weights=flags.parse_weights(weights),
-        overlap=overlap,
-        partial=partial,
-        name_field=name_field,
-        caption_field=caption_field,
-        reference_field=reference_field or (),
-        guard=guard,
-        utility=utility,
-        sentence_model=sentence_model,
-        audio=audio,
-        clap_model=clap_model,
-        n_best=n_best,
-        ensemble=ensemble,
-        config=config,
-        scorer=scorer,
-        output=output,
-        provenance=provenance,
-    )
+    given |= {"weights": flags.parse_weights(weights), "reference_field": reference_field or ()}
+    captions = aacsel.combine(_named(files or []), **given)
     if as_json or not (output or str(provenance) == "-"):
         print_captions(captions, as_json)
 

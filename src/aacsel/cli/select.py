@@ -10,14 +10,6 @@ import typer
 from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
 
-# A strategy that has an option of one of these names gets the flag.
-_YIELD_TO_STRATEGY = {
-    *("guard", "utility", "n_best", "samples"),
-    *("folds", "fold_seed", "cache", "provenance", "table"),
-    *("name_field", "caption_field", "reference_field"),
-    *("verbose", "metrics", "sentence_model", "shortlist", "partial"),
-}
-
 
 def _strategies(incomplete: str) -> list[str]:
     from aacsel.plugins import registry
@@ -32,7 +24,9 @@ def select(
     ] = None,
     strategy: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="One of those listed above.", autocompletion=_strategies),
+        typer.Option(
+            metavar="NAME", help="As listed above. Default: greedy.", autocompletion=_strategies
+        ),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -103,8 +97,8 @@ def _select(given: dict[str, Any], options: dict[str, object]) -> None:
     from aacsel.scoring.catalog import known_name, score_names
 
     files, as_json = given.pop("files") or [], given.pop("as_json")
-    provenance, table = given.get("provenance"), given.pop("table", None)
-    verbose = given.pop("verbose", False)
+    provenance, table = given["provenance"], given.pop("table")
+    verbose = given.pop("verbose")
     flags.check_table(table)
     printing = {"-o -": str(given["output"]) == "-", "--provenance -": str(provenance) == "-"}
     if table:
@@ -120,8 +114,8 @@ def _select(given: dict[str, Any], options: dict[str, object]) -> None:
         print_json(selection.to_json())
     else:
         shown = [known_name(name) or name for name in given["by"]]
-        if metrics := given.get("metrics"):
-            shown += [*filter(None, [selection.by]), *score_names(metrics)]
+        shown += filter(None, [selection.by])
+        shown += score_names(given["metrics"]) if given["metrics"] else []
         show(selection_view(selection, shown, verbose))
 
 
@@ -133,18 +127,14 @@ def with_strategy_flags(arguments: Sequence[str] = ()) -> Callable[..., None]:
     from aacsel.plugins import registry
 
     chosen = strategy_flags.named_strategy(arguments)
-    yielded = _YIELD_TO_STRATEGY & {
-        o.name for o in (chosen and strategy_flags.options_of(chosen)) or ()
-    }
     signature = inspect.signature(select)
-    own = {name: one for name, one in signature.parameters.items() if name not in yielded}
-    added = strategy_flags.strategy_parameters(arguments, own)
+    added = strategy_flags.strategy_parameters(chosen, signature.parameters)
 
     def command(**given: Any) -> None:
         options = {parameter.name: given.pop(parameter.name) for parameter in added}
         _select(given, {name: value for name, value in options.items() if value is not None})
 
-    parameters = [*own.values(), *added]
+    parameters = [*signature.parameters.values(), *added]
     strategies = [chosen] if chosen else registry.components("strategy")
     lines = [f"{entry.name:<15} {entry.summary}" for entry in strategies]
     if by := chosen and strategy_flags.default_metric(chosen):

@@ -5,7 +5,6 @@ import inspect
 import types
 import typing
 from collections.abc import Collection, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -33,11 +32,10 @@ def options_of(strategy: Component) -> Sequence["dataclasses.Field[Any]"]:
 
 
 def strategy_parameters(
-    arguments: Sequence[str], taken: Collection[str]
+    chosen: Component | None, taken: Collection[str]
 ) -> list[inspect.Parameter]:
     """With `--strategy NAME`, the help shows its flags alone. The others still parse, so that the
     strategy can say which it takes. Values stay text, and are checked as in ensembles.toml."""
-    chosen = named_strategy(arguments)
     offers: dict[str, list[tuple[Component, dataclasses.Field[Any]]]] = {}
     for strategy in registry.components("strategy"):
         for field in options_of(strategy):
@@ -49,7 +47,7 @@ def strategy_parameters(
         shown = own or offered
         hints = {_plain_type(strategy, name) for strategy, _ in shown}
         flag = f"--{name.replace('_', '-')}"
-        is_switch = hints == {bool} and not _has_value(flag, arguments)
+        is_switch = hints == {bool}
         off = "" if f"no_{name}" in offers else f"/--no-{flag[2:]}"
         option = typer.Option(
             flag + off if is_switch else flag,
@@ -63,15 +61,6 @@ def strategy_parameters(
         keyword = inspect.Parameter.KEYWORD_ONLY
         parameters.append(inspect.Parameter(name, keyword, default=None, annotation=kind))
     return parameters
-
-
-def _has_value(flag: str, arguments: Sequence[str]) -> bool:
-    """A switch may also be written `--flag true`."""
-    words = [part.lower() for word in arguments for part in word.split("=", 1)]
-    return any(
-        word == flag and following in ("true", "false", "yes", "no")
-        for word, following in pairwise(words)
-    )
 
 
 def _plain_type(strategy: Component, name: str) -> Any:

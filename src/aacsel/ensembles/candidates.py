@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Caption, Clip
+from aacsel.api import AacselError, Caption
 from aacsel.data.captions import Captions, Origin
+from aacsel.data.split import Split
+from aacsel.decoding.guard import fault_levels
 from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.tokenizer import prepare
 from aacsel.support.cache import digest
+from aacsel.support.spelling import setting
+
+if TYPE_CHECKING:
+    from aacsel.ensembles.member import Member
 
 MAX_CAPTIONS_PER_CLIP = 2000
 Lists = Mapping[str, Sequence[tuple[str, float]]]
 """By clip: a member's captions, its own choice first, each with its log-probability or NaN."""
-Faults = Callable[[Sequence[Caption]], NDArray[np.int8]]
-"""How faulty each caption is, from 0 for a fluent one."""
 
 _OFFER = np.dtype(
     [
@@ -41,16 +46,17 @@ class Candidates:
     is offered is left out.
     """
 
-    def __init__(
-        self, clips: Sequence[Clip], weights: Mapping[str, float], offers: NDArray[Any]
-    ) -> None:
-        """`offers` number their clips by `clips`, and their members by `weights`."""
-        self.members = list(weights)
+    def __init__(self, split: Split, weights: Mapping[Member, float], offers: NDArray[Any]) -> None:
+        """`offers` number their clips by `split`, and their members by `weights`."""
+        self.split, self.members = split, list(weights)
         self.weights: Floats = np.array([*weights.values()]) / math.fsum(weights.values())
-        self._all_clips = clips
+        self.by_name: Indices = np.argsort([member.name for member in weights])
+        """The members' numbers in the order of their names, which is a reranker's order."""
+        self.shortlists: dict[int, Candidates] = {}
+        """The cache of `shortlisted`."""
         self._offers = offers = offers[np.lexsort([offers[k] for k in ("member", "rank", "clip")])]
         rows, starts, clip = np.unique(offers["clip"], return_index=True, return_inverse=True)
-        self.clips = [clips[row] for row in rows.tolist()]
+        self.clips = [split.clips[row] for row in rows.tolist()]
         self.offer_starts: Indices = np.append(starts, len(offers))
         """Where each clip's offers begin. The last value is their number."""
 
@@ -72,38 +78,39 @@ class Candidates:
         if (sizes := np.diff(self.starts)).max(initial=0) > MAX_CAPTIONS_PER_CLIP:
             raise AacselError(
                 f"{self.clips[sizes.argmax()].name!r} has {sizes.max():,} different captions. A "
-                f"consensus takes 1 to {MAX_CAPTIONS_PER_CLIP:,}. Shorten the lists with --n-best."
+                f"consensus takes 1 to {MAX_CAPTIONS_PER_CLIP:,}. Lower {setting('n_best')}."
             )
 
     @classmethod
-    def of(cls, member: str, clips: Sequence[Clip], lists: Lists) -> Candidates:
+    def of(cls, member: Member, split: Split, lists: Lists) -> Candidates:
         offers = []
-        for row, clip in enumerate(clips):
+        for row, clip in enumerate(split.clips):
             listed = lists.get(clip.name, ())
             for rank, (text, log_prob) in enumerate(listed):
                 caption = _prepared(text)
                 words = hash((clip.name, caption.tokens))
                 offers.append((row, 0, rank, words, 1 / len(listed), log_prob, text, caption))
-        return cls(clips, {member: 1.0}, np.array(offers, _OFFER))
+        return cls(split, {member: 1.0}, np.array(offers, _OFFER))
 
     @classmethod
-    def pooled(cls, parts: Mapping[str, Candidates], weights: Mapping[str, float]) -> Candidates:
+    def pooled(
+        cls, parts: Mapping[Member, Candidates], weights: Mapping[Member, float]
+    ) -> Candidates:
         """`parts` holds each member's own, for one split."""
-        names = sorted(weights, key=lambda name: (-weights[name], name))
-        offers = np.concatenate([parts[name]._offers for name in names])
-        sizes = [len(parts[name]._offers) for name in names]
-        offers["member"] = np.repeat(np.arange(len(names)), sizes)
-        return cls(parts[names[0]]._all_clips, {name: weights[name] for name in names}, offers)
+        members = sorted(weights, key=lambda member: (-weights[member], member.name))
+        offers = np.concatenate([parts[member]._offers for member in members])
+        sizes = [len(parts[member]._offers) for member in members]
+        offers["member"] = np.repeat(np.arange(len(members)), sizes)
+        return cls(parts[members[0]].split, {member: weights[member] for member in members}, offers)
 
     def on(self, names: Iterable[str]) -> Candidates:
         """For these clips alone, in this order."""
-        rows = {name: row for row, name in enumerate(names)}
-        clips = {clip.name: clip for clip in self._all_clips}
-        moved = np.array([rows.get(clip.name, -1) for clip in self.clips], np.intp)[self.clip]
+        places = {name: place for place, name in enumerate(names)}
+        moved = np.array([places.get(clip.name, -1) for clip in self.clips], np.intp)[self.clip]
         offers = self._offers[moved >= 0]
         offers["clip"] = moved[moved >= 0]
-        weights = dict(zip(self.members, self.weights.tolist(), strict=True))
-        return Candidates([clips[name] for name in rows], weights, offers)
+        part = replace(self.split, clips=[self.split.clips[self.split.names[n]] for n in places])
+        return Candidates(part, dict(zip(self.members, self.weights, strict=True)), offers)
 
     def best(self, gains: Floats, size: int) -> Candidates:
         """Of one member's: for each clip its first, and the highest gains up to `size` in all."""
@@ -116,7 +123,7 @@ class Candidates:
         shares = np.bincount(self.candidate, self.share)[kept]
         offers = self._offers[self._first[kept]]
         offers["share"] = shares / np.bincount(clips[kept], shares)[clips[kept]]
-        return Candidates(self._all_clips, {self.members[0]: 1.0}, offers)
+        return Candidates(self.split, {self.members[0]: 1.0}, offers)
 
     def by_clip(self) -> list[list[Caption]]:
         return [self.captions[start:end] for start, end in pairwise(self.starts.tolist())]
@@ -132,16 +139,16 @@ class Candidates:
         columns = [self._offers[key].tolist() for key in ("clip", "member", "text")]
         return digest([self.weights.tolist(), columns])
 
-    def winners(self, gains: Floats, guard: Faults | None) -> Indices:
+    def winners(self, gains: Floats, guard: bool) -> Indices:
         """Per clip, the candidate with the highest gain among those that the guard lets win."""
         gains = gains.round(9)  # Rounding noise must not break a tie.
         winners = self._highest(gains)
         if guard:
             # Most winners are fluent, and then their rivals need no look.
-            doubtful = guard([self.captions[place] for place in winners]) > 0
+            doubtful = fault_levels([self.captions[place] for place in winners]) > 0
             rivals = np.flatnonzero(np.repeat(doubtful, np.diff(self.starts)))
             levels = np.zeros(len(gains))
-            levels[rivals] = guard([self.captions[place] for place in rivals])
+            levels[rivals] = fault_levels([self.captions[place] for place in rivals])
             mildest = np.repeat(levels[self._highest(-levels)], np.diff(self.starts))
             winners = self._highest(np.where(levels > mildest, -np.inf, gains))
         return winners
@@ -157,7 +164,7 @@ class Candidates:
         won = self.candidate == winners[self.clip]
         members: list[dict[str, None]] = [{} for _ in self.clips]
         for clip, member in zip(self.clip[won].tolist(), self.member[won].tolist(), strict=True):
-            members[clip][self.members[member]] = None
+            members[clip][self.members[member].name] = None
         ranks = self.rank[self._first[winners]].tolist()
         origins = {
             clip.name: Origin("caption", tuple(names), rank + 1)

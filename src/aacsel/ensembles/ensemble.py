@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -13,97 +12,108 @@ from aacsel.data.captions import Captions, Origin
 from aacsel.data.matching import examples
 from aacsel.data.split import Split
 from aacsel.decoding import guard
-from aacsel.decoding.options import DecodingOptions
-from aacsel.ensembles.candidates import Candidates, Faults
-from aacsel.ensembles.features import Context
-from aacsel.ensembles.features.confidence import AudioSimilarity, Likelihood
-from aacsel.ensembles.features.meaning import MeaningAgreement
+from aacsel.decoding.options import Average
+from aacsel.ensembles.candidates import Candidates
+from aacsel.ensembles.entry import CONSENSUS, DEFAULT_UTILITY, TOKEN_LEVEL, EnsembleEntry, Method
 from aacsel.ensembles.member import Member, decoded
-from aacsel.ensembles.options import CONSENSUS, DEFAULT_UTILITY, TOKEN_LEVEL, Combination, Method
 from aacsel.ensembles.reranker import Reranker
-from aacsel.ensembles.vote import Vote
+from aacsel.ensembles.style import in_one_style
+from aacsel.ensembles.vote import Vote, shortlisted
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.ngrams import Indices
 from aacsel.scoring.scorer import MetricOptions
-from aacsel.support import settings
 from aacsel.support.cache import digest
+from aacsel.support.spelling import setting
 
 
-def normalised(
-    members: Sequence[str], weights: Sequence[float] | None, known: Collection[str], where: str
-) -> dict[str, float]:
-    """Weights by member that add up to 1. A member named twice counts twice."""
-    if isinstance(members, str):
-        raise AacselError(f"{where}: needs a list of members, not the one name {members!r}.")
-    weights = [1.0] * len(members) if weights is None else list(weights)
-    if not len(members):
-        raise AacselError(f"{where}: has no members.")
-    if len(weights) != len(members) or not all(0 < weight < math.inf for weight in weights):
-        raise AacselError(f"{where}: needs one weight above 0 for each of {len(members)} members.")
-    largest = max(weights)
-    weights = [float(weight / largest) for weight in weights]
-    shares, total = dict.fromkeys(members, 0.0), sum(weights)
-    for name, weight in zip(members, weights, strict=True):
-        if name not in known:
-            raise AacselError(f"{where}: {settings.unknown('model', str(name), known)}")
-        shares[name] += weight / total
-    return shares
+@dataclass(frozen=True)
+class TokenLevel:
+    """One beam search on the weighted mean of the members' next-token distributions."""
+
+    average: Average
 
 
-def weighted(names: Sequence[str], weights: Sequence[float]) -> str:
-    """For a repr: the first few members, each with its weight."""
-    shown = [f"{name} {weight:.2f}" for name, weight in zip(names[:4], weights, strict=False)]
-    rest = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
-    return (", ".join(shown) or "no members") + rest
+@dataclass(frozen=True, repr=False)
+class Ensemble:
+    """Members, their weights, and all that it takes to combine them."""
 
+    members: tuple[Member, ...]
+    weights: tuple[float, ...]
+    combiner: TokenLevel | Vote | Reranker
+    guard: bool
+    n_best: int | None = None
+    """The beams that each member offers, or that the token level lists. None takes a file's whole
+    lists, and a model's best caption."""
+    samples: int = 0
+    shortlist: int = 0
+    """Above 0: how many of each member's list go on, after a vote within that list."""
+    consensus_reason: str | None = field(default=None, compare=False)
+    """Why it is not combined at token level."""
 
-@dataclass(frozen=True, eq=False)
-class SharedSettings:
-    """What all ensembles of a project go by: its [decoding] and [metrics] tables."""
+    @classmethod
+    def resolve(
+        cls,
+        entry: EnsembleEntry,
+        weights: Mapping[Member, float],
+        consensus: Vote | Reranker,
+        splits: Sequence[Split] = (),
+        *,
+        chosen_for_consensus: bool = False,
+    ) -> Ensemble:
+        """Decide all that `entry` leaves open. One method must serve all of the `splits`.
 
-    decoding: DecodingOptions = field(default_factory=DecodingOptions)
-    metrics: MetricOptions = field(default_factory=dict)
-    _votes: dict[tuple[str, str | None], Vote] = field(default_factory=dict, init=False)
+        `consensus` is the combiner wherever the members share no search.
+        """
+        members, reason = tuple(weights), None
+        if entry.method == CONSENSUS:
+            reason = "that was asked for"
+        elif entry.method is None:
+            reason = _search_obstacle(members, splits)
+        if not reason and (chosen_for_consensus or isinstance(consensus, Reranker)):
+            reason = "the ensemble was chosen for that"
+            if entry.method:
+                raise _no_search(reason)
+        ensemble = cls(members, tuple(weights.values()), consensus, bool(entry.guard))
+        if reason is None:
+            average = entry.average or members[0].decoding.average
+            return replace(ensemble, combiner=TokenLevel(average))
+        if len(members) == 1:  # One member gives its own caption, without a vote within its list.
+            return replace(ensemble, n_best=1, consensus_reason=reason)
+        return replace(
+            ensemble,
+            n_best=entry.n_best,
+            samples=entry.samples or 0,
+            shortlist=entry.shortlist or 0,
+            consensus_reason=reason,
+        )
 
-    def vote(self, utility: str, sentence_model: str | None = None) -> Vote:
-        """One for all ensembles, since it keeps the pairs of captions that it has compared."""
-        if (key := (utility, sentence_model)) not in self._votes:
-            self._votes[key] = Vote(utility, self.metrics_with(sentence_model))
-        return self._votes[key]
-
-    def metrics_with(self, sentence_model: str | None) -> MetricOptions:
-        """For an ensemble that was chosen with that model. A named one may be a moved copy."""
-        named = self.metrics.get("sbert_sim", {}).get("model")
-        if named is None or sentence_model is None:
-            return sentence_files.with_model(self.metrics, sentence_model)
-        if sentence_files.last_name(named) != sentence_files.last_name(sentence_model):
-            raise AacselError(
-                f"The ensemble was chosen with the sentence model {sentence_model}, not with "
-                f"{named}. Name its own with --sentence-model, or select again."
-            )
-        return self.metrics
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ensemble(Combination):
-    """Members, their weights, and how they are combined."""
-
-    members: tuple[Member, ...] = ()
-    weights: tuple[float, ...] = ()
-    reranker: Reranker | None = None
-    """It takes the place of the vote."""
-    shared: SharedSettings = field(default_factory=SharedSettings)
+    def to_entry(self) -> EnsembleEntry:
+        """What `resolve` turns into this ensemble again, but for a reranker's file."""
+        combiner, several = self.combiner, len(self.members) > 1
+        entry = EnsembleEntry(
+            members=tuple(self.names), weights=self.weights, method=self.method, guard=self.guard
+        )
+        if isinstance(combiner, TokenLevel):
+            return replace(entry, average=combiner.average)
+        model = sentence_files.chosen(combiner.metrics)
+        return replace(
+            entry,
+            utility=combiner.utility if isinstance(combiner, Vote) else None,
+            sentence_model=model if several and combiner.uses_meaning else None,
+            n_best=self.n_best if several else None,
+            samples=self.samples or None,
+            shortlist=self.shortlist or None,
+        )
 
     def __repr__(self) -> str:
-        method = "a reranker" if self.reranker else self.method
-        return f"<Ensemble: {weighted(self.names, self.weights)}{f'; {method}' if method else ''}>"
+        return f"<Ensemble: {self.summary}; {'a reranker' if self.reranker else self.method}>"
 
-    def of(self, weights: Mapping[Member, float]) -> Ensemble:
-        """These members, combined in this way. One alone is that model, not a vote of its list."""
-        ensemble = replace(self, members=tuple(weights), weights=tuple(weights.values()))
-        if len(weights) == 1:
-            return replace(ensemble, n_best=1, samples=None, shortlist=None)
-        return ensemble
+    @property
+    def summary(self) -> str:
+        """The first few members, each with its weight."""
+        shown = [f"{name} {w:.2f}" for name, w in zip(self.names[:4], self.weights, strict=False)]
+        rest = len(self.members) - len(shown)
+        return ", ".join(shown) + (f" and {rest} more" if rest else "")
 
     @property
     def names(self) -> list[str]:
@@ -116,115 +126,98 @@ class Ensemble(Combination):
         return {member: round(weight, 12) or weight for member, weight in pairs}
 
     @property
-    def vote(self) -> Vote:
-        return self.shared.vote(self.utility or DEFAULT_UTILITY, self.sentence_model)
+    def method(self) -> Method:
+        return TOKEN_LEVEL if isinstance(self.combiner, TokenLevel) else CONSENSUS
 
     @property
-    def faults(self) -> Faults | None:
-        """What the guard of a consensus goes by, if it is on."""
-        return guard.fault_levels if self.guard else None
+    def reranker(self) -> Reranker | None:
+        return self.combiner if isinstance(self.combiner, Reranker) else None
 
-    @property
-    def search_options(self) -> DecodingOptions:
-        decoding = self.shared.decoding
-        return replace(
-            decoding,
-            guard=bool(self.guard),
-            average=self.average or decoding.average,
-        )
+    def captions(self, split: Split) -> Captions:
+        """A caption for each clip that any member has one for."""
+        return self.styled(self.combined(split))
 
-    @property
-    def uses_meaning(self) -> bool:
-        """Whether its consensus needs a sentence model."""
-        if self.reranker:
-            return any(isinstance(one, MeaningAgreement) for one in self.reranker.features)
-        return self.vote.uses_meaning
+    def styled(self, captions: Captions) -> Captions:
+        """Members differ in capitals and full stops, so a consensus is brought into one style."""
+        if self.method == TOKEN_LEVEL or len(self.members) == 1:
+            return captions
+        return Captions(in_one_style(captions), captions.provenance)
 
-    @property
-    def needs_audio(self) -> bool:
-        """Whether its consensus listens to the clips."""
-        if self.reranker:
-            return any(
-                isinstance(one, Likelihood | AudioSimilarity) for one in self.reranker.features
-            )
-        return self.vote.needs_audio
-
-    def context(self, split: Split) -> Context:
-        members = {member.name: member for member in self.members}
-        metrics = self.shared.metrics_with(self.sentence_model)
-        return Context(split, members, self.shared.decoding, metrics)
-
-    def method_on(self, splits: Sequence[Split]) -> tuple[Method, str | None]:
-        """How it is combined on all these splits and, for consensus, why not at token level."""
-        if self.method == CONSENSUS:
-            return CONSENSUS, "that was asked for"
-        obstacle = _search_obstacle(self.members, splits)
-        if self.reranker and not obstacle:
-            obstacle = "the ensemble was chosen for that"
-        if obstacle and self.method:
-            raise AacselError(
-                f"The members cannot share a search: {obstacle}. Use --method consensus."
-            )
-        return (CONSENSUS if obstacle else TOKEN_LEVEL), obstacle
+    def combined(self, split: Split, needed: Collection[str] | None = None) -> Captions:
+        """`captions`, as the members wrote them. Clips that are not `needed` may be left out."""
+        if isinstance(self.combiner, TokenLevel):
+            return self._searched(split, self.combiner.average)
+        candidates = self.candidates(split)
+        if self.reranker and needed is not None:  # In a vote, the other clips have a say.
+            candidates = candidates.on(needed)
+        return candidates.chosen(self._winners(self.combiner, candidates))
 
     def candidates(self, split: Split) -> Candidates:
-        parts = {
-            member.name: member.candidates(split, self.shared.decoding, self.n_best, self.samples)
-            for member in self.members
-        }
-        if self.shortlist:
-            by_words = self.shared.vote(DEFAULT_UTILITY)  # Quick enough for any number of samples.
-            parts = {name: by_words.shortlist(own, self.shortlist) for name, own in parts.items()}
-        shares = {member.name: share for member, share in self.shares.items()}
-        return Candidates.pooled(parts, self.reranker.weights if self.reranker else shares)
+        """What the members offer to a consensus."""
+        parts = {one: one.candidates(split, self.n_best, self.samples) for one in self.members}
+        if self.shortlist and not isinstance(self.combiner, TokenLevel):
+            metrics = self.combiner.metrics
+            parts = {one: shortlisted(own, self.shortlist, metrics) for one, own in parts.items()}
+        return Candidates.pooled(parts, self.shares)
 
-    def captions(
-        self, split: Split, listed: int = 1, needed: Collection[str] | None = None
-    ) -> Captions:
-        """A caption for each clip that any member has one for.
-
-        `listed` keeps that many of each clip's best from a search, as the result's `n_best`.
-        Given the clips that are `needed`, it leaves out others where they have no say.
-        """
-        if listed > 1 or self.method_on([split])[0] == TOKEN_LEVEL:
-            found = self.searched(split, listed)
-            return Captions(found, found.provenance, found.n_best)
-        candidates = self.candidates(split)
-        if self.reranker and needed is not None:
-            candidates = candidates.on(needed)
-        return candidates.chosen(self._winners(candidates, split))
-
-    def searched(self, split: Split, n_best: int = 1, samples: int = 0) -> Captions:
-        """The token level's captions, with each clip's list and its log-probabilities."""
-        found = decoded(self.shares, split, self.search_options, n_best, samples)
+    def _searched(self, split: Split, average: Average) -> Captions:
+        # One model needs no shared vocabulary, and may be one that only returns text.
+        alone = len(self.members) == 1 and split.has_audio
+        if not alone and (obstacle := _search_obstacle(self.members, [split])):
+            raise _no_search(obstacle)
+        options = replace(self.members[0].decoding, guard=self.guard, average=average)
+        n_best = self.n_best or 1
+        found = decoded(self.shares, split, options, n_best, self.samples)
         lists = {clip: [text for text, _ in listed] for clip, listed in found.items()}
         return Captions(
             {clip: texts[0] for clip, texts in lists.items()},
             dict.fromkeys(lists, Origin(TOKEN_LEVEL, tuple(sorted(self.names)))),
-            lists if n_best + samples > 1 else None,
+            lists if n_best + self.samples > 1 else None,
             {clip: [log_prob for _, log_prob in listed] for clip, listed in found.items()},
         )
 
-    def _winners(self, candidates: Candidates, split: Split) -> Indices:
+    def _winners(self, combiner: Vote | Reranker, candidates: Candidates) -> Indices:
         if len(candidates.captions) == len(candidates.clips):
             return candidates.starts[:-1]  # With nothing to choose, no sentence model is needed.
-
-        def choose() -> Indices:
-            if self.reranker:
-                gains = self.reranker.gains(candidates, self.context(split))
-            else:
-                gains = self.vote.gains(candidates)
-            return candidates.winners(gains, self.faults)
-
-        if self.reranker or split.cache is None:
-            return choose()
-        audio = split.fingerprints if self.vote.needs_audio else None
-        rules = bool(self.guard) and guard.VERSION
-        key = digest([candidates.fingerprint, self.vote.identity, rules, audio])
-        kept = split.cache.read([key]).get(key)
-        if kept is None:
-            split.cache.write({key: (kept := choose().astype("<i8").tobytes())})
+        split = candidates.split
+        if isinstance(combiner, Reranker) or split.cache is None:
+            return candidates.winners(combiner.gains(candidates), self.guard)
+        audio = split.fingerprints if combiner.needs_audio else None
+        rules = self.guard and guard.VERSION
+        key = digest([candidates.fingerprint, combiner.identity, rules, audio])
+        if (kept := split.cache.read([key]).get(key)) is None:
+            winners = candidates.winners(combiner.gains(candidates), self.guard)
+            split.cache.write({key: (kept := winners.astype("<i8").tobytes())})
         return np.frombuffer(kept, "<i8").astype(np.intp)
+
+
+def consensus_of(entry: EnsembleEntry, metrics: MetricOptions, where: str) -> Vote | Reranker:
+    """The entry's stored reranker, or else its vote. `metrics` holds the metrics' settings."""
+    own, named = entry.sentence_model, metrics.get("sbert_sim", {}).get("model")
+    if named is None:
+        metrics = sentence_files.with_model(metrics, own)
+    # A folder with a copy of the model passes, so that a project can move to another machine.
+    elif own and sentence_files.last_name(named) != sentence_files.last_name(own):
+        raise AacselError(
+            f"The ensemble was chosen with the sentence model {own}, not with {named}. Name its "
+            f"own with {setting('sentence_model')}, or select again."
+        )
+    if entry.reranker is None:
+        return Vote(entry.utility or DEFAULT_UTILITY, metrics)
+    reranker, listed = Reranker.read(entry.reranker, metrics), entry.shares(entry.members, where)
+    fitted = reranker.weights
+    if fitted.keys() != listed.keys() or any(abs(fitted[n] - listed[n]) > 1e-6 for n in listed):
+        raise AacselError(
+            f"{where}: {entry.reranker} was fitted for other members or weights. Put them back, "
+            "remove the reranker key, or select and save again."
+        )
+    return reranker
+
+
+def _no_search(obstacle: str) -> AacselError:
+    return AacselError(
+        f"The members cannot share a search: {obstacle}. Use {setting('method', CONSENSUS)}."
+    )
 
 
 def _search_obstacle(members: Sequence[Member], splits: Sequence[Split]) -> str | None:
@@ -233,8 +226,8 @@ def _search_obstacle(members: Sequence[Member], splits: Sequence[Split]) -> str 
         if len(untrained) == len(members):
             return "the members have no weights"
         return f"there are no weights for {examples(untrained)}"
-    if silent := [split.name for split in splits if not split.has_audio]:
-        return f"the {silent[0]} data has no audio"
+    if without_audio := [split.name for split in splits if not split.has_audio]:
+        return f"the {without_audio[0]} data has no audio"
     for member in members:
         if member.vocabulary is None:
             return f"{member.name} only returns text"

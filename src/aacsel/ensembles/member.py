@@ -58,13 +58,18 @@ class Member:
     loader: Loader = field(default_factory=lambda: Loader(Processes("auto")))
     """The members of a pool share one."""
     fields: FieldNames = INFERRED
-    """Those of its files that the user named."""
+    """The fields of its files that the user named."""
     partial: bool = False
     """Whether its files may lack clips, for which it then offers nothing."""
+    decoding: DecodingOptions = field(default_factory=DecodingOptions)
     files_only: bool = False
     """Whether it offers only what its files hold. Its model is then there for a reranker to ask."""
-    _likelihoods: dict[tuple[Split, str, str], float] = field(default_factory=dict, init=False)
+    _likelihoods: dict[tuple[str, str, str], float] = field(default_factory=dict, init=False)
     _offered: dict[object, Candidates] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without its caches, whose clips may hold audio that cannot be pickled."""
+        return vars(self) | {"_likelihoods": {}, "_offered": {}}
 
     @property
     def stored(self) -> StoredModel:
@@ -74,7 +79,7 @@ class Member:
 
     @cached_property
     def vocabulary(self) -> str | None:
-        """Its model's fingerprint of that. None for a model that only returns text."""
+        """A fingerprint of its model's vocabulary. None for a model that only returns text."""
         if known := self.stored.vocabulary():
             return known
         (model,) = self.loader.models([self])
@@ -89,18 +94,12 @@ class Member:
             self.files = {**self.files, split: file}
         return file
 
-    def captions(self, split: Split, options: DecodingOptions) -> dict[str, str]:
+    def captions(self, split: Split) -> dict[str, str]:
         """Its own caption for each clip, without the guard. One that it skips is empty."""
-        own = self.candidates(split, options, n_best=1)
+        own = self.candidates(split, n_best=1)
         return dict.fromkeys(split.names, "") | own.texts(own.starts[:-1])
 
-    def candidates(
-        self,
-        split: Split,
-        options: DecodingOptions,
-        n_best: int | None = None,
-        samples: int | None = None,
-    ) -> Candidates:
+    def candidates(self, split: Split, n_best: int | None, samples: int = 0) -> Candidates:
         """Without `n_best`, a file offers its whole lists, and a model its best caption."""
         has_lists = split.name in self.files and bool(self.predictions(split.name).n_best)
         wants_lists = bool(samples or (n_best or 1) > 1) and not has_lists
@@ -108,15 +107,15 @@ class Member:
             wants_lists and not self.files_only and self.model and split.has_audio
         )
         if not has_lists:
-            n_best, samples = (n_best or 1, samples) if decodes else (1, None)
-        # One model takes no mean, so its captions are the same under any `average`.
-        options = replace(options, guard=False, average="probabilities")
-        if (key := (split, options, n_best, samples)) not in self._offered:
+            n_best, samples = (n_best or 1, samples) if decodes else (1, 0)
+        if (key := (split, n_best, samples)) not in self._offered:
             if decodes:
-                lists = decoded({self: 1.0}, split, options, n_best or 1, samples or 0)
+                # One model takes no mean, so every `average` can share its cached captions.
+                options = replace(self.decoding, guard=False, average="probabilities")
+                lists = decoded({self: 1.0}, split, options, n_best or 1, samples)
             else:
-                lists = self._from_file(split, n_best and n_best + (samples or 0))
-            self._offered[key] = Candidates.of(self.name, split.clips, lists)
+                lists = self._from_file(split, n_best and n_best + samples)
+            self._offered[key] = Candidates.of(self, split, lists)
         return self._offered[key]
 
     def list_length(self, split: Split, n_best: int | None, samples: int | None) -> float:
@@ -127,20 +126,18 @@ class Member:
             return min(length, asked) if n_best else length
         return asked if self.model and split.has_audio else 1
 
-    def likelihoods(
-        self, split: Split, pairs: Sequence[tuple[str, str]], options: DecodingOptions
-    ) -> list[float] | None:
+    def likelihoods(self, split: Split, pairs: Sequence[tuple[str, str]]) -> list[float] | None:
         """For each clip and text, its model's mean log-probability per token, or NaN without usable
         audio. None if the model cannot say."""
         new: dict[str, list[str]] = {}
         for clip, text in sorted(pairs):
-            if (split, clip, text) not in self._likelihoods:
+            if (split.name, clip, text) not in self._likelihoods:
                 new.setdefault(clip, []).append(text)
         found = caption_likelihoods(
             lambda: self.loader.models([self])[0],
             split,
             new,
-            options,
+            self.decoding,
             f"{self.name} scores the captions",
             identity=_identity({self: 1.0}, split),
             processes=self.loader.processes,
@@ -149,8 +146,10 @@ class Member:
             return None
         for clip, texts in new.items():
             values = found.get(clip) or [math.nan] * len(texts)
-            self._likelihoods.update(zip(((split, clip, t) for t in texts), values, strict=True))
-        return [self._likelihoods[split, clip, text] for clip, text in pairs]
+            self._likelihoods.update(
+                zip(((split.name, clip, t) for t in texts), values, strict=True)
+            )
+        return [self._likelihoods[split.name, clip, text] for clip, text in pairs]
 
     def _from_file(self, split: Split, longest: int | None) -> Lists:
         other = f"the {split.name} data"
@@ -168,7 +167,7 @@ def _identity(weights: Mapping[Member, float], split: Split) -> list[object] | N
     identity: list[object] = [[one.identity() for one in stored], list(weights.values())]
     if isinstance(split.cache, Journal):
         return identity
-    # Between whole runs, a model without files of its own could change unseen.
+    # A journal lasts one run. A lasting cache would miss a change to a model that has no files.
     has_files = all(one.has_files for one in stored)
     return [*identity, next(iter(weights)).loader.processes.device] if has_files else None
 

@@ -16,20 +16,21 @@ import numpy as np
 from aacsel.api import AacselError
 from aacsel.data.captions import References
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import Context, Feature, checked, regression
+from aacsel.ensembles.features import Feature, checked, regression
 from aacsel.ensembles.features.confidence import AudioSimilarity, Likelihood, LogProbability
 from aacsel.ensembles.features.meaning import MeaningAgreement
 from aacsel.ensembles.features.words import WordAgreement
 from aacsel.scoring.ngrams import Floats, Indices
+from aacsel.scoring.scorer import MetricOptions
 from aacsel.support.files import read_text, write_text
 from aacsel.support.formats import check_format
 
 RERANKER_FORMAT = 2
-"""One that has no feature but the words is written in format 1, which every release reads."""
 MIN_CLIPS = 40
 _KINDS: tuple[type[Feature], ...] = (MeaningAgreement, LogProbability, Likelihood, AudioSimilarity)
 FEATURES = {kind.name: kind for kind in _KINDS}
 """Those that can join the agreement in words."""
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _FOLDS = 5
 _RIDGE_IN_CLIPS = 5.0
 
@@ -42,14 +43,14 @@ class Reranker:
     others: Sequence[Feature]
     coefficients: Floats
     """One for each column of the features, with the words' first."""
+    metrics: MetricOptions
 
     @classmethod
     def fit(
         cls,
         candidates: Candidates,
-        weights: Mapping[str, float],
         references: References,
-        context: Context,
+        metrics: MetricOptions,
         features: Sequence[str],
         scores: Callable[[], Floats],
     ) -> tuple[Reranker, Floats]:
@@ -58,74 +59,71 @@ class Reranker:
         Several features are weighed so as to predict `scores`, which is [candidates, metrics].
         Higher is better there, and a candidate that cannot win has NaN.
         """
-        words, values = WordAgreement.fit(candidates, references, context)
+        names = [member.name for member in candidates.members]
+        weights = dict(zip(names, candidates.weights.tolist(), strict=True))
+        words, values = WordAgreement.fit(candidates, references, metrics)
         if not features:
-            return cls(dict(weights), words, (), np.ones(1)), values[:, 0]
-        fits = [FEATURES[name].fit(candidates, references, context) for name in features]
+            return cls(weights, words, (), np.ones(1), metrics), values[:, 0]
+        fits = [FEATURES[name].fit(candidates, references, metrics) for name in features]
         values = np.hstack([values, *(held_out for _, held_out in fits)])
         coefficients, gains = _weighed(values, scores(), np.diff(candidates.starts))
-        return cls(dict(weights), words, [feature for feature, _ in fits], coefficients), gains
+        return cls(weights, words, [feature for feature, _ in fits], coefficients, metrics), gains
 
     @property
     def features(self) -> list[Feature]:
         return [self.words, *self.others]
 
     @property
-    def references(self) -> References:
-        """Of the clips that it was fitted on."""
-        return self.words.reference_texts
+    def uses_meaning(self) -> bool:
+        return any(isinstance(feature, MeaningAgreement) for feature in self.others)
 
-    def gains(self, candidates: Candidates, context: Context) -> Floats:
-        values = np.hstack([feature.values(candidates, context) for feature in self.features])
+    @property
+    def needs_audio(self) -> bool:
+        return any(isinstance(feature, Likelihood | AudioSimilarity) for feature in self.others)
+
+    def gains(self, candidates: Candidates) -> Floats:
+        values = np.hstack([feature.values(candidates, self.metrics) for feature in self.features])
         return values @ self.coefficients
 
     def write(self, path: Path) -> None:
-        document = {"format": 1, "weights": self.weights, **self.words.to_json()}
-        if self.others:
-            document["format"] = RERANKER_FORMAT
-            document["features"] = {feature.name: feature.to_json() for feature in self.others}
-            document["feature_coefficients"] = self._coefficients_by_feature()
-        write_text(path, json.dumps(document, indent=1, ensure_ascii=False) + "\n")
-
-    def _coefficients_by_feature(self) -> dict[str, list[float]]:
         ends = np.cumsum([feature.columns for feature in self.features])
         parts = zip(self.features, np.split(self.coefficients, ends[:-1]), strict=True)
-        return {feature.name: part.tolist() for feature, part in parts}
+        document = {
+            "format": RERANKER_FORMAT,
+            "weights": self.weights,
+            **self.words.to_json(),
+            "features": {feature.name: feature.to_json() for feature in self.others},
+            "feature_coefficients": {feature.name: part.tolist() for feature, part in parts},
+        }
+        write_text(path, json.dumps(document, indent=1, ensure_ascii=False) + "\n")
 
     @classmethod
-    def read(cls, path: Path) -> Reranker:
+    def read(cls, path: Path, metrics: MetricOptions) -> Reranker:
         try:
             document = json.loads(read_text(path))
             check_format(document["format"], RERANKER_FORMAT, path)
-            return cls._from_json(document)
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            OverflowError,
-            RecursionError,
-        ) as error:
+            if document["format"] == 1:  # It had no feature but the words.
+                document |= {"features": {}, "feature_coefficients": {"words": [1]}}
+            return cls._from_json(document, metrics)
+        except _DAMAGE as error:
             raise AacselError(
                 f"{path}: not a reranker as `aacsel select --save` writes it ({error}). Restore "
                 "the file, or select and save again."
             ) from error
 
     @classmethod
-    def _from_json(cls, document: Mapping[str, Any]) -> Reranker:
+    def _from_json(cls, document: Mapping[str, Any], metrics: MetricOptions) -> Reranker:
         weights = {name: float(weight) for name, weight in document["weights"].items()}
         if not weights or not all(0 < weight < 1e6 for weight in weights.values()):
             raise ValueError("a weight is out of range")
         words = WordAgreement.from_json(document, len(weights))
-        if document["format"] == 1:
-            return cls(weights, words, (), np.ones(1))
         stored, coefficients = document["features"], document["feature_coefficients"]
         others = [FEATURES[name].from_json(stored[name], len(weights)) for name in stored]
         features: list[Feature] = [words, *others]
         if len(coefficients) != len(features):
             raise ValueError("its parts do not fit together")
         parts = [checked(coefficients[feature.name], feature.columns) for feature in features]
-        return cls(weights, words, others, np.concatenate(parts))
+        return cls(weights, words, others, np.concatenate(parts), metrics)
 
 
 def _weighed(values: Floats, scores: Floats, sizes: Indices) -> tuple[Floats, Floats]:
@@ -145,9 +143,9 @@ def _weighed(values: Floats, scores: Floats, sizes: Indices) -> tuple[Floats, Fl
     def solved(part: Floats) -> Floats:
         features, total = part[:, :width], np.zeros(width)
         for metric in part[:, width:].T:
-            # Each feature is a sign of quality. A weight against one would suit a metric's quirk.
+            # Every feature is a sign of quality, so a negative weight would only fit a quirk.
             found = regression.non_negative(features.T @ features + ridge, features.T @ metric)
-            # Each metric counts by what a choice can gain in it, but noise is not blown up.
+            # Scaled so that the metrics count alike, except one that the features hardly predict.
             unit = max(np.linalg.norm(features @ found), np.linalg.norm(metric) / 4, 1e-9)
             total += found * np.sqrt(len(sizes)) / unit
         # Where nothing predicts the scores, the words decide, as they do alone.

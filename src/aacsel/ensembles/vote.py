@@ -10,6 +10,7 @@ import numpy as np
 
 from aacsel.api import AacselError, Caption, Clip, MetricComponent
 from aacsel.ensembles.candidates import Candidates
+from aacsel.ensembles.entry import DEFAULT_UTILITY
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.metrics.sentences import sentence_model
@@ -25,23 +26,22 @@ _Pair = tuple[Caption, Caption | None, Clip | None]
 class Vote:
     """Any metric can be the utility. No reference is seen."""
 
-    def __init__(self, utility: str, options: MetricOptions) -> None:
-        self._name, self._options = catalog.score_name(utility), options
-        try:  # There are far too many pairs for the official SPICE, so its estimate comes first.
-            self._parts = catalog.plan([self._name], "builtin").metrics
-        except AacselError:
-            self._parts = catalog.plan([self._name], "auto").metrics
+    def __init__(self, utility: str, metrics: MetricOptions) -> None:
+        self.utility, self.metrics = catalog.score_name(utility), metrics
+        self._parts = _parts(self.utility)
         self._cached: dict[MetricComponent, dict[_Pair, list[float]]] = {}
-        self._shortlists: dict[tuple[Candidates, int], Candidates] = {}
         self.needs_audio = any(part.needs_audio for part in self._parts)
-        self.uses_meaning = any("sbert_sim" in part.score_names for part in self._parts)
+        self.uses_meaning = uses_meaning(self.utility)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Vote, (self.utility, self.metrics)  # Without the pairs that it has compared.
 
     @cached_property
     def identity(self) -> object:
         """What changes with its metrics' code or settings."""
-        parts = [(registry.identity(part), self._options.get(part.name)) for part in self._parts]
-        model = sentence_model(self._options).identity if self.uses_meaning else None
-        return self._name, parts, model
+        parts = [(registry.identity(part), self.metrics.get(part.name)) for part in self._parts]
+        model = sentence_model(self.metrics).identity if self.uses_meaning else None
+        return self.utility, parts, model
 
     def gains(self, candidates: Candidates) -> Floats:
         """Each candidate's mean utility against all offers for its clip.
@@ -53,21 +53,13 @@ class Vote:
         by_clip = zip(self.matrices(candidates), candidates.starts, strict=False)
         return np.concatenate([matrix @ votes[at : at + len(matrix)] for matrix, at in by_clip])
 
-    def shortlist(self, own: Candidates, size: int) -> Candidates:
-        """Of one member's lists: its own choice, and those that agree most with the whole list."""
-        if np.diff(own.starts).max(initial=0) <= size:
-            return own
-        if (own, size) not in self._shortlists:
-            self._shortlists[own, size] = own.best(self.gains(own), size)
-        return self._shortlists[own, size]
-
     def matrices(self, candidates: Candidates) -> Iterator[Floats]:
         """Per clip, [candidates, the same as references]. Higher is better."""
         captions = candidates.by_clip()
         declared = {
-            p: pairwise_scores(p, captions, self._options) for p in self._parts if p.pairwise
+            p: pairwise_scores(p, captions, self.metrics) for p in self._parts if p.pairwise
         }
-        sign = -1 if catalog.lower_is_better(self._name) else 1
+        sign = -1 if catalog.lower_is_better(self.utility) else 1
         for chunk in _chunks(captions):
             scores: dict[str, Floats] = {}
             for part in self._parts:
@@ -79,7 +71,7 @@ class Vote:
                 else:
                     scores |= self._measured(part, captions[chunk], candidates.clips[chunk], scores)
             sizes = list(map(len, captions[chunk]))
-            by_clip = np.split(sign * scores[self._name], np.cumsum(np.square(sizes)))
+            by_clip = np.split(sign * scores[self.utility], np.cumsum(np.square(sizes)))
             yield from (values.reshape(n, n) for n, values in zip(sizes, by_clip, strict=False))
 
     def _measured(
@@ -131,10 +123,31 @@ class Vote:
     ) -> Floats:
         clips = [clip for _, _, clip in pairs if clip]
         references = [[theirs] if theirs else [] for _, theirs, _ in pairs]
-        metric = PreparedMetric(part, references, self._options, clips)
+        metric = PreparedMetric(part, references, self.metrics, clips)
         found = metric.statistics([pair[0] for pair in pairs], needed)
         scores = metric.aggregate(found.values, 1)
         return np.column_stack([scores[name] for name in part.score_names])
+
+
+def shortlisted(own: Candidates, size: int, metrics: MetricOptions) -> Candidates:
+    """Of one member's lists: its own choice, and those that agree most with the whole list."""
+    if np.diff(own.starts).max(initial=0) > size and size not in own.shortlists:
+        # CIDEr-D is quick enough for any number of samples, which another utility may not be.
+        own.shortlists[size] = own.best(Vote(DEFAULT_UTILITY, metrics).gains(own), size)
+    return own.shortlists.get(size, own)
+
+
+def uses_meaning(*scores: str) -> bool:
+    """Whether any of these scores needs the sentence model."""
+    parts = (part for score in scores if catalog.known_name(score) for part in _parts(score))
+    return any(map(catalog.uses_sentence_model, parts))
+
+
+def _parts(score: str) -> Sequence[MetricComponent]:
+    try:  # There are far too many pairs for the official SPICE, so its estimate comes first.
+        return catalog.plan([score], "builtin").metrics
+    except AacselError:
+        return catalog.plan([score], "auto").metrics
 
 
 def _chunks(clips: Sequence[Sequence[Caption]]) -> Iterator[slice]:

@@ -195,7 +195,7 @@ def _run(
         members = list(selector.members.values())
         if experiment.models_file != PROJECT_FILE:
             members = project_members(read_project(folder / experiment.models_file), loader)
-        said = {member.name: member.captions(test.split, project.decoding) for member in members}
+        said = {member.name: member.captions(test.split) for member in members}
         scorer = test.scorer
         deaf = {name: scorer.score(_shuffled(own)).scores["cider_d"] for name, own in said.items()}
         result = DemoResult(folder, compare(scorer, said), ensembles, deaf)

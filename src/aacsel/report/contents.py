@@ -81,6 +81,7 @@ def combination(chosen: Selection) -> str:
     """How an ensemble's members are combined, in a few words."""
     if chosen.method is None:
         return ""
-    way = f"token level, mean of {chosen.average}" if chosen.average else "consensus"
-    further = {"reranked": chosen.reranked, "fluency guard": chosen.guard}
+    average = chosen.ensemble.to_entry().average
+    way = f"token level, mean of {average}" if average else "consensus"
+    further = {"reranked": chosen.ensemble.reranker, "fluency guard": chosen.ensemble.guard}
     return ", ".join([way, *(words for words, holds in further.items() if holds)])

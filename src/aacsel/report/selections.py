@@ -6,16 +6,18 @@ import re
 from collections.abc import Iterable, Sequence
 
 from aacsel.api import Trial
-from aacsel.data.split import VALIDATION
-from aacsel.ensembles.options import CONSENSUS, DEFAULT_UTILITY
+from aacsel.data.split import TEST, VALIDATION
+from aacsel.ensembles.entry import DEFAULT_UTILITY, TOKEN_LEVEL
+from aacsel.ensembles.vote import uses_meaning
 from aacsel.report.expectation import expectation
 from aacsel.report.scores import estimate_note, score_cells
 from aacsel.report.tables import Block, Table, marked, number
 from aacsel.report.wording import wording_table
-from aacsel.scoring.catalog import MEANING_SCORES, STANDARD_SCORES, label
+from aacsel.scoring.catalog import STANDARD_SCORES, label
 from aacsel.scoring.comparison import headline, rank_key
 from aacsel.selection.result import Selection
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 _MAIN_SCORES = ("meteor", "cider_d", "spice", "spider", "fer", "spider_fl")
 
@@ -27,14 +29,15 @@ def score_columns(present: Sequence[str], ranked_by: Sequence[str] = ()) -> list
 
 
 def method_words(selection: Selection) -> str:
-    if selection.average:
-        return f"at token level, by the mean of {selection.average}"
-    kind = " with a fitted reranker" if selection.reranked else ""
-    if len(selection.features) > 1:
-        kind += f" ({', '.join(selection.features)})"
-    if selection.utility and selection.utility != DEFAULT_UTILITY:
-        kind = f" on {label(selection.utility)}"
-    return f"by caption-level consensus{kind}, as {selection.method_reason}"
+    ensemble, keys, kind = selection.ensemble, selection.ensemble.to_entry(), ""
+    if ensemble.method == TOKEN_LEVEL:
+        return f"at token level, by the mean of {keys.average}"
+    if ensemble.reranker:
+        names = ", ".join(feature.name for feature in ensemble.reranker.features)
+        kind = " with a fitted reranker" + (f" ({names})" if ensemble.reranker.others else "")
+    elif keys.utility and keys.utility != DEFAULT_UTILITY:
+        kind = f" on {label(keys.utility)}"
+    return f"by caption-level consensus{kind}, as {ensemble.consensus_reason}"
 
 
 def with_metric_labels(reason: str, models: Iterable[str]) -> str:
@@ -165,8 +168,7 @@ def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
                 "The members were chosen on these same clips, which flatters the score. "
                 "Test data with references, or cross-fitting a strategy, gives a held-out one."
             )
-        blocks += [*held_out_caveats(selection), *guard_caveats(selection)]
-        blocks += [*pool_caveats(selection), *meaning_caveats(selection)]
+        blocks += _caveats(selection)
     elif selection.method:
         blocks.append(
             f"The ensemble is combined {method_words(selection)}. It has no references to be "
@@ -180,8 +182,8 @@ def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
     blocks += _wording_view(selection)
     if selection.estimated:
         blocks.append(estimate_note(selection.estimated))
-    signatures = {"Signature": selection.signature, "Test signature": selection.test_signature}
-    return blocks + [f"{name}: {signature}" for name, signature in signatures.items() if signature]
+    names = {VALIDATION: "Signature", TEST: "Test signature"}
+    return blocks + [f"{names[split]}: {text}" for split, text in selection.signatures.items()]
 
 
 def _wording_view(selection: Selection) -> list[Block]:
@@ -228,38 +230,32 @@ def held_out_caveats(selection: Selection) -> list[str]:
     return []
 
 
-def guard_caveats(selection: Selection) -> list[str]:
+def _caveats(selection: Selection) -> list[str]:
+    """What flatters the figures, and what the members did not offer."""
+    notes, keys = held_out_caveats(selection), selection.ensemble.to_entry()
     folds = selection.held_out.fold_members if selection.held_out else ()
-    has_a_say = selection.average or any(len(kept) > 1 for kept in (selection.members, *folds))
-    if not (selection.guard and has_a_say and "fer" in selection.estimated):
-        return []
-    return [
-        "The fluency guard is on. It uses the detector behind this FER, which flatters FER and "
-        "SPIDEr-FL."
-    ]
-
-
-def pool_caveats(selection: Selection) -> list[str]:
-    notes = [
+    has_a_say = keys.average or any(len(kept) > 1 for kept in (keys.members, *folds))
+    if keys.guard and has_a_say and "fer" in selection.estimated:
+        notes.append(
+            "The fluency guard is on. It uses the detector behind this FER, which flatters FER and "
+            "SPIDEr-FL."
+        )
+    notes += [
         f"{name} lacks {counted(count, 'clip')}. It joins on the others, and scores 0 alone where "
         "it has no caption."
         for name, count in selection.missing_clips.items()
     ]
-    if selection.shortlist and selection.method == CONSENSUS:
+    if keys.shortlist:
         notes.append(
-            f"Each model offers the best {selection.shortlist} of its list, by a vote within that "
-            "list (--shortlist)."
+            f"Each model offers the best {keys.shortlist} of its list, by a vote within that list "
+            f"({setting('shortlist')})."
+        )
+    if keys.sentence_model and uses_meaning(*selection.scores or ()):
+        notes.append(
+            f"These captions were chosen with the sentence model {keys.sentence_model}. It "
+            "flatters their gain in meaning, so measure that with another model too."
         )
     return notes
-
-
-def meaning_caveats(selection: Selection) -> list[str]:
-    if not (selection.sentence_model and set(selection.scores or ()) & set(MEANING_SCORES)):
-        return []
-    return [
-        f"These captions were chosen with the sentence model {selection.sentence_model}. It "
-        "flatters their gain in meaning, so measure that with another model too."
-    ]
 
 
 def table_notes(selection: Selection) -> list[str]:
@@ -275,5 +271,4 @@ def table_notes(selection: Selection) -> list[str]:
         )
     else:
         scope = f"On {clips:,} test clips."
-    caveats = (held_out_caveats, guard_caveats, pool_caveats, meaning_caveats, wording_caveats)
-    return [scope, *(note for notes in caveats for note in notes(selection))]
+    return [scope, *_caveats(selection), *wording_caveats(selection)]

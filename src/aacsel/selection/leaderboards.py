@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aacsel.data.split import TEST, Split
+from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.member import Member
 from aacsel.scoring.comparison import SystemResult, compare, headline, rank_key
-from aacsel.selection.evaluator import Evaluator
+from aacsel.selection.pool import ModelPool
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import Selector
 
@@ -66,7 +66,7 @@ class Board:
 
 def leaderboards(selector: Selector, selections: Mapping[str, Selection]) -> list[Board]:
     """The most trustworthy first: the test clips, the validation clips, then reported scores."""
-    pool, chosen_on = selector.pool(), selector.validation
+    pool, chosen_on = selector.pool, selector.validation
     validation = _measured(selector, chosen_on, selections, None) if chosen_on else None
     test = None
     if selector.test and selector.test.split.references:
@@ -81,14 +81,14 @@ def leaderboards(selector: Selector, selections: Mapping[str, Selection]) -> lis
 
 def _measured(
     selector: Selector,
-    evaluator: Evaluator,
+    pool: ModelPool,
     selections: Mapping[str, Selection],
     validation: Board | None,
 ) -> Board | None:
-    models = evaluator.captions_by_model()
+    models = pool.captions_by_model()
     if not models:
         return None
-    scorer, is_test = evaluator.scorer, evaluator is selector.test
+    scorer, is_test = pool.scorer, pool is selector.test
     metric = headline(scorer.plan.scores)
     if validation:
         ranking = [entry.name for entry in validation.entries if entry.name in models]
@@ -100,11 +100,8 @@ def _measured(
         if chosen.held_out and (chosen.held_out.method == TEST) == is_test:
             combined[name] = chosen.held_out.captions
             standings[name] = "" if is_test else CROSS_FITTED
-        elif not is_test and evaluator.split.name in chosen.captions_by_split:
-            combined[name], standings[name] = (
-                chosen.captions_by_split[evaluator.split.name],
-                IN_SAMPLE,
-            )
+        elif not is_test and VALIDATION in chosen.captions_by_split:
+            combined[name], standings[name] = chosen.captions_by_split[VALIDATION], IN_SAMPLE
     report = compare(scorer, models | combined, baseline=next(iter(ranking), None))
     entries = []
     for system in report.systems:
@@ -114,7 +111,7 @@ def _measured(
         )
     baseline = next(iter(ranking), report.baseline)
     ranked = _ranked(entries, metric)
-    return Board(evaluator.split, ranked, metric, report.estimated, baseline, report.signature)
+    return Board(pool.split, ranked, metric, report.estimated, baseline, report.signature)
 
 
 def _reported(members: Sequence[Member]) -> Board:

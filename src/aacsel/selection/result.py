@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from aacsel.api import Candidate, Trial
-from aacsel.data.captions import Captions, Origin
+from aacsel.api import ScoredModel, Trial
+from aacsel.data.captions import Captions
 from aacsel.data.split import VALIDATION
-from aacsel.ensembles.ensemble import weighted
-from aacsel.ensembles.options import Combination
-from aacsel.ensembles.reranker import Reranker
+from aacsel.ensembles.ensemble import Ensemble
+from aacsel.ensembles.entry import Method
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import Difference, ScoreReport
 from aacsel.scoring.wording import Wording
@@ -38,16 +37,8 @@ class HeldOut:
         return Wording.of(self.captions.values())
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "method": self.method,
-            "scores": dict(self.scores),
-            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
-            "folds": self.folds,
-            "fold_members": list(map(list, self.fold_members)),
-            "seen_clips": self.seen_clips,
-            "wording": asdict(self.wording),
-            "signature": self.signature,
-        }
+        figures = {key: value for key, value in asdict(self).items() if key != "captions"}
+        return figures | {"wording": asdict(self.wording)}
 
 
 @dataclass(frozen=True)
@@ -63,52 +54,38 @@ class Gain:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection(Combination):
-    """Its `method` is None if it could not be measured. Only the token level has an `average`, and
-    only a vote a `utility`."""
-
+class Selection:
+    ensemble: Ensemble
     strategy: str
     """`fixed` for an ensemble that lists its members."""
-    members: Sequence[str]
-    weights: Sequence[float]
     excluded: Mapping[str, str]
     """The reason for each model that is left out."""
-    candidates: Sequence[Candidate]
+    candidates: Sequence[ScoredModel]
     reported: Sequence[str]
     """The candidates whose scores were given, not measured."""
-    method_reason: str | None = None
-    """Why it is not token-level."""
-    scores: Mapping[str, float] | None = None
+    by: str | None
+    """The metric that the strategy and the best single model go by."""
+    captions_by_split: Mapping[str, Captions]
+    """As the members wrote them, for each split that all members have captions for."""
+    scores: Mapping[str, float] | None
     """On the validation clips, which the members were chosen on."""
-    test_scores: Mapping[str, float] | None = None
-    captions: Captions | None = None
-    """For the test split where the members have one, else for the validation split."""
-    captions_split: str | None = None
-    estimated: Sequence[str] = ()
-    signature: str | None = None
-    test_signature: str | None = None
+    test_scores: Mapping[str, float] | None
+    estimated: Sequence[str]
+    signatures: Mapping[str, str]
+    """By split."""
+    missing_clips: Mapping[str, int]
+    """For each model that joined without some validation clips: how many it lacks."""
+    note: str | None
+    trace: Sequence[Trial]
+    sweep: Sequence[Trial]
+    front: Sequence[Trial]
     held_out: HeldOut | None = None
     gain: Gain | None = None
-    by: str | None = None
-    """The metric that the strategy and the best single model go by."""
-    reranker: Reranker | None = None
-    note: str | None = None
-    trace: Sequence[Trial] = ()
-    sweep: Sequence[Trial] = ()
-    front: Sequence[Trial] = ()
-    captions_by_split: Mapping[str, Captions] = field(default_factory=dict)
     comparison: ScoreReport | None = None
     """Where it was asked for: the ensemble beside each model, on the clips of `gain`."""
-    missing_clips: Mapping[str, int] = field(default_factory=dict)
-    """For each model that joined without some validation clips: how many it lacks."""
-
-    @property
-    def features(self) -> list[str]:
-        """What the reranker goes by."""
-        return [feature.name for feature in self.reranker.features] if self.reranker else []
 
     def __repr__(self) -> str:
-        text = f"{self.strategy} keeps {weighted(self.members, self.weights)}"
+        text = f"{self.strategy} keeps {self.ensemble.summary}"
         scores = self.held_out.scores if self.held_out else self.scores
         if scores:
             clips = self.held_out.method if self.held_out else "chosen on"
@@ -116,13 +93,27 @@ class Selection(Combination):
         return f"<Selection: {text}>"
 
     @property
-    def reranked(self) -> bool:
-        return self.reranker is not None
+    def members(self) -> list[str]:
+        return self.ensemble.names
 
     @property
-    def provenance(self) -> Mapping[str, Origin]:
-        """Where each of `captions` came from."""
-        return self.captions.provenance if self.captions else {}
+    def weights(self) -> list[float]:
+        return list(self.ensemble.weights)
+
+    @property
+    def method(self) -> Method | None:
+        """None if the members have no captions yet, since training them may change it."""
+        return self.ensemble.method if self.captions_by_split else None
+
+    @property
+    def captions_split(self) -> str | None:
+        """The test split where the members have one, else the validation split."""
+        return next(reversed([*self.captions_by_split]), None)
+
+    @cached_property
+    def captions(self) -> Captions | None:
+        split = self.captions_split
+        return self.ensemble.styled(self.captions_by_split[split]) if split else None
 
     @cached_property
     def wording(self) -> Wording | None:
@@ -153,21 +144,19 @@ class Selection(Combination):
             }
             for model in self.candidates
         ]
+        keys = vars(self.ensemble.to_entry()) if self.method else {"guard": self.ensemble.guard}
+        shown = ("method", "average", "guard", "utility", "sentence_model", "shortlist")
+        features = self.ensemble.reranker.features if self.ensemble.reranker else []
         return {
             "format": 1,
             "strategy": self.strategy,
-            "members": list(self.members),
-            "weights": list(self.weights),
+            "members": self.members,
+            "weights": self.weights,
             "excluded": [{"name": name, "reason": why} for name, why in self.excluded.items()],
-            "method": self.method,
-            "method_reason": self.method_reason,
-            "average": self.average,
-            "guard": self.guard,
-            "utility": self.utility,
-            "reranked": self.reranked,
-            "features": self.features,
-            "sentence_model": self.sentence_model,
-            "shortlist": self.shortlist,
+            **{key: keys.get(key) for key in shown},
+            "method_reason": self.method and self.ensemble.consensus_reason,
+            "reranked": bool(features),
+            "features": [feature.name for feature in features],
             "missing_clips": dict(self.missing_clips),
             "by": self.by,
             "note": self.note,
@@ -178,7 +167,7 @@ class Selection(Combination):
             "wording": self.wording and asdict(self.wording),
             "blander": self.blander,
             "estimated": list(self.estimated),
-            "signature": self.signature,
+            "signature": self.signatures.get(VALIDATION),
             "candidates": candidates,
             "trace": list(map(asdict, self.trace)),
             "sweep": list(map(asdict, self.sweep)),

@@ -7,9 +7,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from aacsel.api import AacselError
-from aacsel.ensembles.candidates import Candidates, Faults
+from aacsel.data.split import Split
+from aacsel.decoding.guard import fault_levels
+from aacsel.ensembles.ensemble import Ensemble
 from aacsel.ensembles.vote import Vote
 from aacsel.scoring.ngrams import Indices
+from aacsel.support.spelling import setting
 
 MAX_CELLS = 500_000_000
 
@@ -21,7 +24,10 @@ class UtilityTable:
     so a few winners differ from those of `Ensemble.captions`. Only trial steps use the table.
     """
 
-    def __init__(self, candidates: Candidates, vote: Vote, guard: Faults | None) -> None:
+    def __init__(self, ensemble: Ensemble, split: Split) -> None:
+        """`ensemble` is the vote of the whole pool."""
+        candidates, vote, guard = ensemble.candidates(split), ensemble.combiner, ensemble.guard
+        assert isinstance(vote, Vote)
         members, clips = len(candidates.members), len(candidates.clips)
         depths = np.ones(members, np.intp)
         # A shortlist leaves gaps among the ranks, so each offer's place in its list is counted.
@@ -33,11 +39,12 @@ class UtilityTable:
         if members * int(depths.sum()) * clips > MAX_CELLS:
             raise AacselError(
                 f"{members} models x {depths.sum():,} captions a clip x {clips:,} clips is past "
-                f"the search's limit of {MAX_CELLS:,}. Use fewer models, or a lower --n-best."
+                f"the search's limit of {MAX_CELLS:,}. Use fewer models, or "
+                f"lower {setting('n_best')}."
             )
         firsts = np.cumsum(depths) - depths
         self._candidates = candidates
-        self._members = {name: member for member, name in enumerate(candidates.members)}
+        self._members = {member.name: number for number, member in enumerate(candidates.members)}
         self._slots_of = [range(at, at + depth) for at, depth in zip(firsts, depths, strict=True)]
 
         places = np.full((depths.sum(), clips), -1)
@@ -45,7 +52,7 @@ class UtilityTable:
         places = np.where(places < 0, places[np.repeat(firsts, depths)], places)
         self._empty = places < 0
         self._places = places = np.where(self._empty, candidates.starts[:-1], places)
-        levels = guard(candidates.captions)[places] if guard else np.zeros(places.shape, np.int8)
+        levels = fault_levels(candidates.captions)[places] if guard else np.int8(0)
         self._levels = np.where(self._empty, np.iinfo(np.int8).max, levels)
 
         self._utilities = np.empty((members, len(places), clips), np.float32)

@@ -16,7 +16,6 @@ from aacsel.data.captions import (
     write_references,
 )
 from aacsel.data.split import VALIDATION, Split
-from aacsel.ensembles.ensemble import SharedSettings
 from aacsel.ensembles.member import Member
 from aacsel.selection.selector import Selector
 
@@ -65,7 +64,7 @@ def fake_pool(
         for name, captions in systems.items()
     ]
     split = Split.of(VALIDATION, read_references(references))
-    return Selector(members, {VALIDATION: split}, SharedSettings()).pool()
+    return Selector(members, {VALIDATION: split}, {}).pool
 
 
 def fake_audio(seconds: float = 1.0, sample_rate: int = 16_000, hertz: float = 440.0) -> Audio:

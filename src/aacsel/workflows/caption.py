@@ -18,9 +18,9 @@ from aacsel.data.folders import is_audio_name, with_text_names
 from aacsel.data.split import Split
 from aacsel.data.subtitles import is_subtitle_file
 from aacsel.decoding.options import DecodingOptions
-from aacsel.ensembles.ensemble import Ensemble, SharedSettings, normalised
+from aacsel.ensembles.ensemble import Ensemble, TokenLevel, consensus_of
+from aacsel.ensembles.entry import TOKEN_LEVEL, EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
-from aacsel.ensembles.options import CONSENSUS, Method
 from aacsel.models.card import CARD_FILE, MODEL_FILES, is_trained
 from aacsel.models.hub.names import WHAT_TO_NAME, is_hub_folder, is_known
 from aacsel.models.loading import StoredModel
@@ -30,8 +30,9 @@ from aacsel.support.cache import Journal
 from aacsel.support.devices import metrics_follow_device, pick_device
 from aacsel.support.hub import CONFIG_FILE, is_hub_name
 from aacsel.support.processes import joined_processes
+from aacsel.support.spelling import setting
 from aacsel.workflows.outputs import check_outputs, write_captions
-from aacsel.workflows.pools import CAPTIONS_VERSION, named_ensemble
+from aacsel.workflows.pools import CAPTIONS_VERSION, listed_entry
 
 log = logging.getLogger(__name__)
 
@@ -104,15 +105,14 @@ def caption(
     }
     given = {key: value for key, value in given.items() if value is not None}
     options = settings.build(DecodingOptions, asdict(project.decoding) | given, "caption")
-    wanted = settings.convert(Method | None, method, "method")
     if n_best is not None and not 1 <= n_best <= options.beam_size:
         raise AacselError(
-            f"--n-best must be from 1 to the beam size, {options.beam_size}, not {n_best}. "
-            "A larger --beam-size allows more."
+            f"{setting('n_best')} must be from 1 to the beam size, {options.beam_size}, not "
+            f"{n_best}. A larger {setting('beam_size')} allows more."
         )
     most = MAX_LIST_LENGTH - (n_best or 1)
     if samples is not None and not 1 <= samples <= most:
-        raise AacselError(f"--samples must be from 1 to {most}, not {samples}.")
+        raise AacselError(f"{setting('samples')} must be from 1 to {most}, not {samples}.")
 
     journal = Journal("unfinished-captions", CAPTIONS_VERSION)
     with (
@@ -120,17 +120,31 @@ def caption(
         Loader(processes) as loader,
     ):
         parts = windows.in_windows(clips, window) if window else {}
-        ensemble = _ensemble(project, names, weights, loader, scorer)
-        ensemble = replace(
-            ensemble,
-            members=ensemble.members if prompt is None else _prompted(ensemble.members, prompt),
-            method=wanted or ensemble.method,
-            average=options.average if average else ensemble.average,
-            guard=ensemble.guard if guard is None else options.guard,
-            shared=SharedSettings(options, project.metrics),
-        )
+        if len(names) == 1 and names[0] in project.ensembles:
+            if weights is not None:
+                raise AacselError(f"{names[0]} has its own weights. Edit them in {project.path}.")
+            entry, consensus = listed_entry(project, names[0], loader, scorer)
+        else:
+            listed = None if weights is None else tuple(weights)
+            entry = EnsembleEntry(
+                members=tuple(names), weights=listed, guard=options.guard is not False
+            )
+            consensus = consensus_of(entry, project.metrics, "")
+        entry = entry.with_flags("caption", method=method, average=average, guard=guard)
+        shares = entry.shares(entry.members, "the ensemble")
+        if len(shares) == 1 and entry.method is None:  # Even a model that only returns text.
+            entry = replace(entry, method=TOKEN_LEVEL)
+        models = _prompted({name: _model(project, name) for name in shares}, prompt)
+        members = {
+            Member(name, model=models[name], loader=loader, decoding=options): share
+            for name, share in shares.items()
+        }
         split = Split("audio", list(parts) or clips, journal)
-        captions = _captions(ensemble, split, n_best, samples, log_probs)
+        ensemble = Ensemble.resolve(entry, members, consensus, [split])
+        ensemble = replace(
+            ensemble, n_best=n_best or ensemble.n_best, samples=samples or ensemble.samples
+        )
+        captions = _captions(ensemble, split, log_probs)
         captions.windows = {clip.name: at for clip, at in parts.items() if clip.name in captions}
         if processes.is_first:
             if provenance and not captions.provenance:
@@ -147,7 +161,9 @@ def _checked_window(
     window: float | None, output: str | Path | None, recordings: Sequence[Clip]
 ) -> float | None:
     if is_subtitle_file(output) and window is None:
-        raise AacselError(f"{output}: subtitles need times. Add --window, such as --window 10.")
+        raise AacselError(
+            f"{output}: subtitles need times. Add {setting('window', 10)}, for instance."
+        )
     if is_subtitle_file(output) and len(recordings) > 1:
         raise AacselError(
             f"{output}: subtitles are for one recording, and {len(recordings)} are given. Caption "
@@ -155,46 +171,47 @@ def _checked_window(
         )
     if window is None:
         return None
-    seconds: float = settings.convert(float, window, "--window")
+    seconds: float = settings.convert(float, window, setting("window"))
     if not windows.MIN_SECONDS <= seconds <= MAX_SECONDS:
         raise AacselError(
-            f"--window must be from {windows.MIN_SECONDS} to {MAX_SECONDS} s, not {seconds:g}."
+            f"{setting('window')} must be from {windows.MIN_SECONDS} to {MAX_SECONDS} s, "
+            f"not {seconds:g}."
         )
     return seconds
 
 
-def _captions(
-    ensemble: Ensemble, split: Split, n_best: int | None, samples: int | None, log_probs: bool
-) -> Captions:
-    count = len(ensemble.members)
-    if count > 1 or ensemble.method == CONSENSUS:
-        method, obstacle = ensemble.method_on([split])
-        if method == CONSENSUS:
-            if log_probs:
-                raise AacselError(
-                    f"A consensus has no log-probabilities, and this is one, as {obstacle}. "
-                    "Leave out --log-probs, or caption with each member alone."
-                )
-            log.info("Combining by caption-level consensus, as %s.", obstacle)
-            offers = replace(ensemble, samples=samples or ensemble.samples)
-            return replace(offers, n_best=n_best or ensemble.n_best).captions(split)
-        average = ensemble.search_options.average
+def _captions(ensemble: Ensemble, split: Split, log_probs: bool) -> Captions:
+    if not isinstance(ensemble.combiner, TokenLevel):
+        reason = ensemble.consensus_reason
+        if log_probs:
+            raise AacselError(
+                f"A consensus has no log-probabilities, and this is one, as {reason}. "
+                f"Leave out {setting('log_probs', True)}, or caption with each member alone."
+            )
+        log.info("Combining by caption-level consensus, as %s.", reason)
+        return ensemble.captions(split)
+    if (count := len(ensemble.members)) > 1:
+        average = ensemble.combiner.average
         log.info("Combining %d models at token level (mean of %s).", count, average)
-    found = ensemble.searched(split, n_best or 1, samples or 0)
-    if (samples or (n_best or 1) > 1) and all(len(own) == 1 for own in found.n_best.values()):
+    found = ensemble.captions(split)
+    if found.n_best and all(len(own) == 1 for own in found.n_best.values()):
         log.warning("There are no lists, as the model gave only one caption for each clip.")
-    wanted = found.log_probs if log_probs or samples else None
+    wanted = found.log_probs if log_probs or ensemble.samples else None
     return Captions(found, n_best=found.n_best, log_probs=wanted)
 
 
-def _prompted(members: Sequence[Member], prompt: str) -> tuple[Member, ...]:
-    models = [member.model and member.model.with_prompt(prompt) for member in members]
-    if not any(models):
+def _prompted(
+    models: dict[str, StoredModel | None], prompt: str | None
+) -> dict[str, StoredModel | None]:
+    if prompt is None:
+        return models
+    prompted = {name: model and model.with_prompt(prompt) for name, model in models.items()}
+    if not any(prompted.values()):
         raise AacselError(
-            f"{members[0].name}: takes no prompt. --prompt is for Hugging Face models."
+            f"{next(iter(models))}: takes no prompt. {setting('prompt')} is for Hugging Face "
+            "models."
         )
-    pairs = zip(members, models, strict=True)
-    return tuple(replace(member, model=model) if model else member for member, model in pairs)
+    return {name: prompted[name] or model for name, model in models.items()}
 
 
 def _is_audio(path: Path) -> bool:
@@ -220,15 +237,16 @@ def _model_names(model: str | Path | Sequence[str | Path]) -> list[str]:
     )
 
 
-def _single(project: Project, name: str, loader: Loader) -> Member:
+def _model(project: Project, name: str) -> StoredModel | None:
+    """None for a model of the project that has no weights."""
     path = Path(name)
     if entry := project.models.get(name):
         model = project.weights(name)
         # An entry with only caption files must not hide the model folder of its name.
         if model or entry.folder or not (is_trained(path) or is_hub_folder(path)):
-            return Member(name, model=model, loader=loader)
+            return model
     if is_known(name) and not (is_trained(path) or is_hub_folder(path)):
-        return Member(name, model=StoredModel.on_hub(name), loader=loader)
+        return StoredModel.on_hub(name)
     if path.exists():
         if _is_audio(path):
             cause = f"holds no trained model ({CARD_FILE} or {CONFIG_FILE})"
@@ -236,31 +254,14 @@ def _single(project: Project, name: str, loader: Loader) -> Member:
             raise AacselError(f"{name}: {cause}. {_what_to_name(project)}")
         # Any file of a model folder, as a shell completes it, stands for the folder.
         path = path.parent if path.name in (*MODEL_FILES, CONFIG_FILE) else path
-        return Member(name, model=StoredModel(path), loader=loader)
+        return StoredModel(path)
     if is_hub_name(name):
-        return Member(name, model=StoredModel.on_hub(name), loader=loader)
+        return StoredModel.on_hub(name)
     if known := [*project.models, *project.ensembles]:
         cause = f"{project.path}: {settings.unknown('model or ensemble', name, known)}"
     else:
         cause = f"{name}: no such model folder or checkpoint, and no {PROJECT_FILE} names it."
     raise AacselError(f"{cause} {WHAT_TO_NAME}")
-
-
-def _ensemble(
-    project: Project,
-    names: Sequence[str],
-    weights: Sequence[float] | None,
-    loader: Loader,
-    scorer: str,
-) -> Ensemble:
-    """The one that is named, or one made of the named models."""
-    if len(names) == 1 and names[0] in project.ensembles:
-        if weights is not None:
-            raise AacselError(f"{names[0]} has its own weights. Edit them in {project.path}.")
-        return named_ensemble(project, names[0], loader, scorer)
-    shares = normalised(names, weights, names, "the ensemble")
-    members = {_single(project, name, loader): share for name, share in shares.items()}
-    return Ensemble(guard=project.decoding.guard is not False).of(members)
 
 
 def _clips(audio: Sequence[str | Path]) -> list[Clip]:

@@ -12,19 +12,21 @@ from aacsel.data.captions import MAX_LIST_LENGTH, Captions, Predictions, every_c
 from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
 from aacsel.data.split import TEST, VALIDATION, Split
-from aacsel.ensembles.ensemble import Ensemble, SharedSettings, normalised
+from aacsel.ensembles.ensemble import Ensemble, consensus_of
+from aacsel.ensembles.entry import CONSENSUS, TOKEN_LEVEL, EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
-from aacsel.ensembles.options import CONSENSUS, TOKEN_LEVEL
 from aacsel.project import Project, load_project
 from aacsel.project_file import metric_settings
 from aacsel.scoring.metrics.sentence_files import with_model
+from aacsel.scoring.scorer import MetricOptions
 from aacsel.support import settings
 from aacsel.support.processes import Processes
+from aacsel.support.spelling import setting
 from aacsel.workflows import listening
 from aacsel.workflows.discovery.names import spelling_free, system_parts
 from aacsel.workflows.inputs import Systems, are_named, on_same_clips, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs, write_captions
-from aacsel.workflows.pools import named_ensemble, project_members, project_splits
+from aacsel.workflows.pools import listed_entry, project_member, project_members, project_splits
 
 log = logging.getLogger(__name__)
 
@@ -60,31 +62,36 @@ def combine(
     With `partial`, each file joins on the clips that it has.
     """
     if n_best is not None and (n_best := settings.convert(int, n_best, "n_best")) < 1:
-        raise AacselError(f"--n-best must be above 0, not {n_best}.")
+        raise AacselError(f"{setting('n_best')} must be above 0, not {n_best}.")
     fields = FieldNames.of(name_field, caption_field, reference_field)
     systems = reusable(systems)
     check_outputs(systems, config, captions=output, provenance=provenance)
+
+    def with_models(metrics: MetricOptions) -> MetricOptions:
+        return listening.with_clap_model(with_model(metrics, sentence_model), clap_model)
+
     if ensemble is None:
         files, clips, data = read_systems(systems, fields), None, None
-        shares = normalised(list(files), weights, files, "the ensemble")
-        metrics = with_model(metric_settings(config) if utility else {}, sentence_model)
-        shared = SharedSettings(metrics=listening.with_clap_model(metrics, clap_model))
-        chosen = Ensemble(guard=True, utility=utility, shared=shared)
+        given = None if weights is None else tuple(weights)
+        entry = EnsembleEntry(members=tuple(files), weights=given, guard=True, utility=utility)
+        consensus = consensus_of(entry, with_models(metric_settings(config) if utility else {}), "")
+        members = [Member(name) for name in files]
     else:
-        project = replace(load_project(config, without="Leave out --ensemble"), fields=fields)
+        project = load_project(config, without=f"Leave out {setting('ensemble')}")
         if weights is not None or utility is not None:
             raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
-        metrics = with_model(project.metrics, sentence_model)
-        project = replace(project, metrics=listening.with_clap_model(metrics, clap_model))
+        project = replace(project, fields=fields, metrics=with_models(project.metrics))
         with Loader(Processes("auto")) as loader:
-            chosen = named_ensemble(project, ensemble, loader, scorer)
-        _warn_of_token_level(chosen, ensemble)
+            entry, consensus = listed_entry(project, ensemble, loader, scorer)
+        members = [project_member(project, name, loader) for name in dict.fromkeys(entry.members)]
+        _warn_of_token_level(entry, members, ensemble)
         if systems:
-            given, named = read_systems(systems, fields), are_named(systems)
-            files = _by_member(given, chosen.names, project, ensemble, named_by_user=named)
+            found, named = read_systems(systems, fields), are_named(systems)
+            files = _by_member(
+                found, [m.name for m in members], project, ensemble, named_by_user=named
+            )
         else:
-            files = _own_files(chosen.members)
-        shares = dict(zip(chosen.names, chosen.weights, strict=True))
+            files = _own_files(members)
         if partial or project.partial:  # Alone, --overlap looks only at the members' files.
             project = project.with_flags(overlap, partial)
         overlap, partial = overlap or project.overlap, project.partial
@@ -92,39 +99,30 @@ def combine(
         data = project.data.get(_own_split(project, files) or "")
 
     files, split = _on_own_clips(files, overlap, clips, partial)
-    split = listening.heard_by(chosen, split, audio, data)
-    own = {member.name: member for member in chosen.members}
-    members = [
-        replace(
-            own.get(name) or Member(name),
-            files={split.name: files[name]},
-            partial=partial,
-            files_only=True,
-        )
-        for name in shares
-    ]
+    split = listening.heard_by(consensus.needs_audio, split, audio, data)
+    shares = entry.shares(files, ensemble or "the ensemble")
+    by_member = {
+        replace(one, files={split.name: files[one.name]}, partial=partial, files_only=True): share
+        for one, share in zip(members, shares.values(), strict=True)
+    }
+    entry = entry.with_flags("combine", method=CONSENSUS, guard=guard)
+    chosen = Ensemble.resolve(entry, by_member, consensus)
+    if ensemble is None:  # Even one file is a vote, within its lists.
+        chosen = replace(chosen, n_best=None)
     if n_best:
-        most = chosen.n_best + (chosen.samples or 0) if chosen.n_best else MAX_LIST_LENGTH
-        chosen = replace(chosen, n_best=min(n_best, most, MAX_LIST_LENGTH), samples=None)
-    captions = replace(
-        chosen,
-        members=tuple(members),
-        weights=tuple(shares.values()),
-        method=CONSENSUS,
-        guard=chosen.guard if guard is None else guard,
-    ).captions(split)
-    write_captions(captions, output, provenance)
+        most = chosen.n_best + chosen.samples if chosen.n_best else MAX_LIST_LENGTH
+        chosen = replace(chosen, n_best=min(n_best, most, MAX_LIST_LENGTH), samples=0)
+    write_captions(captions := chosen.captions(split), output, provenance)
     return captions
 
 
-def _warn_of_token_level(ensemble: Ensemble, name: str) -> None:
-    could_search = len(ensemble.members) > 1 and all(member.model for member in ensemble.members)
-    undecided = ensemble.method is None and ensemble.reranker is None
-    if ensemble.method == TOKEN_LEVEL or (undecided and could_search):
+def _warn_of_token_level(entry: EnsembleEntry, members: Sequence[Member], name: str) -> None:
+    could_search = len(members) > 1 and all(member.model for member in members)
+    if entry.method == TOKEN_LEVEL or (could_search and not (entry.method or entry.reranker)):
         log.warning(
             "%s %s at token level, which needs audio: see `aacsel caption`. This is the consensus "
             "of its members.",
-            *(name, "was measured" if ensemble.method else "may have been measured"),
+            *(name, "was measured" if entry.method else "may have been measured"),
         )
 
 
@@ -192,7 +190,8 @@ def _by_member(
 
 
 def _owner(name: str, file: Predictions, project: Project) -> str | None:
-    """The surest sign decides. Every model may claim a file, so no member gets another's."""
+    """The model whose file this is, by the surest sign. Models outside the ensemble count too, or
+    a member could get the file of one with a like name."""
     path, models = Path(file.source), project.models
     forms = [name, path.stem]
     forms += [path.stem.removesuffix(f"{mark}test") for mark in "-_."]

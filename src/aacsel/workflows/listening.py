@@ -18,7 +18,6 @@ from aacsel.support.settings import counted
 
 if TYPE_CHECKING:
     from aacsel.data.sources import DataSource
-    from aacsel.ensembles.ensemble import Ensemble
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +50,10 @@ def _absent(name: str, folder: str | Path) -> NoReturn:
 
 
 def heard_by(
-    ensemble: Ensemble, split: Split, folder: str | Path | None, data: DataSource | None
+    listens: bool, split: Split, folder: str | Path | None, data: DataSource | None
 ) -> Split:
     """With audio if the ensemble's consensus listens: from `folder`, or else from `data`."""
-    if not ensemble.needs_audio:
+    if not listens:
         if folder is not None:
             log.warning("The audio is not used, as this consensus reads only text.")
         return split

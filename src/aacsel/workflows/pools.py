@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,18 +18,23 @@ from aacsel.data.captions import (
     usually_named,
 )
 from aacsel.data.split import TEST, VALIDATION, Split
-from aacsel.ensembles.ensemble import Ensemble, SharedSettings
+from aacsel.ensembles.ensemble import TokenLevel, consensus_of
+from aacsel.ensembles.entry import EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
+from aacsel.ensembles.reranker import Reranker
+from aacsel.ensembles.vote import Vote
 from aacsel.models.card import is_trained, read_card
 from aacsel.project import Project, load_project, project_if_any
 from aacsel.project_file import metric_settings, project_path
 from aacsel.scoring import catalog
 from aacsel.scoring.sanity import warn_of_ensembles, warn_of_likely_mistakes
 from aacsel.scoring.wording import warn_of_wording
+from aacsel.selection.deciding import decide, pool_for
 from aacsel.selection.selector import DEFAULT_FOLDS, Selector
 from aacsel.support import settings
 from aacsel.support.cache import Cache
 from aacsel.support.files import sha256
+from aacsel.support.spelling import setting
 from aacsel.workflows.inputs import captions_of, on_same_clips, read_data, with_references
 
 log = logging.getLogger(__name__)
@@ -41,12 +46,12 @@ _HIGHEST = {"cider_d": 10, "spider": 5.5, "spider_fl": 5.5}
 
 
 def project_for(has_files: bool, config: str | Path | None, *, saving: bool = False) -> Project:
-    """Beside caption files it only holds settings, and just the metrics' unless it is named.
+    """Beside caption files, a project that the command does not name gives only its [metrics].
 
     For `saving`, its file need not exist yet.
     """
     if not has_files:
-        return load_project(config, without="Give caption files with --refs")
+        return load_project(config, without=f"Give caption files with {setting('refs')}")
     path = project_path(config)
     if saving and not path.exists():
         return Project(path)
@@ -94,25 +99,31 @@ def open_selector(
         splits = project_splits(project, members, refs)
     store = Cache("captions", CAPTIONS_VERSION, _MAX_CACHE_BYTES) if cache else None
     splits = {name: replace(split, cache=store) for name, split in splits.items()}
-    if not files:
-        _warn_of_doubtful_files(members, splits, project)
+    for split in () if files else splits.values():
+        # A project's files get the warnings that they would get as arguments.
+        if split.references and (captions := _in_files(members, split)):
+            warn_of_likely_mistakes(captions, split.references)
+            warn_of_ensembles(captions)
     _mark_as_rl(members, settings.convert(tuple[str, ...], rl, "rl"))
-    return Selector(members, splits, shared_settings(project), scorer, folds, fold_seed, metrics)
+    return Selector(members, splits, project.metrics, scorer, folds, fold_seed, metrics)
 
 
-def shared_settings(project: Project) -> SharedSettings:
-    return SharedSettings(project.decoding, project.metrics)
+def listed_entry(
+    project: Project, name: str, loader: Loader, scorer: str
+) -> tuple[EnsembleEntry, Vote | Reranker]:
+    """A named ensemble with its members listed, and what combines them in a consensus.
 
-
-def named_ensemble(project: Project, name: str, loader: Loader, scorer: str) -> Ensemble:
-    """As `select` has it. Only a strategy needs data, which a deployed project may lack."""
-    entry = project.entry(name)
-    if entry.strategy:
-        selector = open_selector(project, loader, scorer=scorer)
-    else:
-        members = [project_member(project, member, loader) for member in set(entry.members)]
-        selector = Selector(members, {}, shared_settings(project), scorer)
-    return selector.decide(entry, f"{project.path}: [ensembles.{name}]").ensemble
+    A strategy is run, and gives what `select --save` would store. Any other entry needs no data.
+    """
+    entry, where = project.entry(name), f"{project.path}: [ensembles.{name}]"
+    if not entry.strategy:
+        return entry, consensus_of(entry, project.metrics, where)
+    pool = pool_for(open_selector(project, loader, scorer=scorer).pool, entry, where, ())
+    ensemble, _ = decide(pool, where)
+    if not isinstance(combiner := ensemble.combiner, TokenLevel):
+        log.info("%s is a consensus, as %s.", name, ensemble.consensus_reason)
+        return ensemble.to_entry(), combiner
+    return ensemble.to_entry(), pool.consensus
 
 
 def project_members(project: Project, loader: Loader) -> list[Member]:
@@ -143,7 +154,9 @@ def project_member(project: Project, name: str, loader: Loader) -> Member:
     reported = _reported(entry.scores, f"{project.path}: [models.{name}]")
     rl = card.get("rl") is True if entry.rl is None else entry.rl
     fields = project.fields.for_predictions(project.data.get(VALIDATION)).over(entry.fields)
-    return Member(name, rl, files, model, reported, loader, fields, project.partial)
+    return Member(
+        name, rl, files, model, reported, loader, fields, project.partial, project.decoding
+    )
 
 
 def project_splits(
@@ -196,7 +209,7 @@ def _mark_as_rl(members: Sequence[Member], names: Collection[str]) -> None:
     known = {member.name: member for member in members}
     for name in sorted(name if name in known else Path(name).stem for name in names):
         if name not in known:
-            raise AacselError(f"--rl: {settings.unknown('model', name, known)}")
+            raise AacselError(f"{setting('rl')}: {settings.unknown('model', name, known)}")
         known[name].rl = True
 
 
@@ -209,34 +222,22 @@ def _reported(scores: Mapping[str, float], where: str) -> dict[str, float]:
     return reported
 
 
-def _warn_of_doubtful_files(
-    members: Sequence[Member], splits: Mapping[str, Split], project: Project
-) -> None:
-    """A project's files get the warnings that they would get as arguments."""
-    for split in splits.values():
-        if split.references and (captions := _in_files(members, split, project)):
-            warn_of_likely_mistakes(captions, split.references)
-            warn_of_ensembles(captions)
-
-
-def warn_of_pool_wording(selector: Selector, project: Project) -> None:
+def warn_of_pool_wording(selector: Selector) -> None:
     """For after a selection, which has decoded the validation clips. Nothing more is decoded."""
     splits: list[tuple[Split, Mapping[str, Mapping[str, str]]]] = []
-    for evaluator in filter(None, (selector.validation, selector.test)):
-        if evaluator is selector.validation and selector.pool().measured:
-            splits.append((evaluator.split, evaluator.captions_by_model()))
-        else:
-            members = list(selector.members.values())
-            splits.append((evaluator.split, _in_files(members, evaluator.split, project)))
+    for pool in filter(None, (selector.validation, selector.test)):
+        decoded = pool is selector.validation and pool.measured
+        found = (
+            pool.captions_by_model() if decoded else _in_files(pool.members.values(), pool.split)
+        )
+        splits.append((pool.split, found))
     warn_of_wording(splits)
 
 
-def _in_files(
-    members: Sequence[Member], split: Split, project: Project
-) -> dict[str, Mapping[str, str]]:
+def _in_files(members: Iterable[Member], split: Split) -> dict[str, Mapping[str, str]]:
     captions: dict[str, Mapping[str, str]] = {}
     for member in members:
         if split.name in member.files:
             with suppress(AacselError):  # Whatever needs that file will say what is wrong.
-                captions[member.name] = member.captions(split, project.decoding)
+                captions[member.name] = member.captions(split)
     return captions

@@ -209,7 +209,7 @@ class _Chosen:
     def _searches(self) -> dict[str, EnsembleEntry]:
         """What the page lacks for its trace and its sweep. By consensus, these decode nothing."""
         members, chosen = self.selector.members, self.selections.values()
-        if len(members) < 2 or len(self.selector.pool().measured) < len(members):
+        if len(members) < 2 or len(self.selector.pool.measured) < len(members):
             return {}
         wanted = {}
         if not any(selection.strategy == "greedy" for selection in chosen):

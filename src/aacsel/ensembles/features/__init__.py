@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from aacsel.data.captions import References
-from aacsel.data.split import Split
-from aacsel.decoding.options import DecodingOptions
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.member import Member
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import MetricOptions
 
@@ -20,17 +16,9 @@ from aacsel.scoring.scorer import MetricOptions
 _LARGEST = 1e6
 
 
-@dataclass(frozen=True)
-class Context:
-    """What a feature may use beside the candidates."""
-
-    split: Split
-    members: Mapping[str, Member]
-    decoding: DecodingOptions
-    metrics: MetricOptions
-
-
 class Feature(Protocol):
+    """`metrics` holds the metrics' settings, which name the sentence model and CLAP."""
+
     name: ClassVar[str]
 
     @property
@@ -38,11 +26,11 @@ class Feature(Protocol):
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[Feature, Floats]:
         """Also its values for these candidates, each by a fit that left out its clip."""
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
         """[candidates, columns]"""
 
     def to_json(self) -> dict[str, Any]: ...

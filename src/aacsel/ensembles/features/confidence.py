@@ -14,9 +14,12 @@ from aacsel.builtin.metrics import ClapOptions
 from aacsel.data.captions import References
 from aacsel.data.matching import examples
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import Context, checked
+from aacsel.ensembles.features import checked
+from aacsel.ensembles.member import Member
 from aacsel.scoring.metrics import clap
 from aacsel.scoring.ngrams import Floats
+from aacsel.scoring.scorer import MetricOptions
+from aacsel.support.spelling import either
 
 log = logging.getLogger(__name__)
 
@@ -46,34 +49,34 @@ class LogProbability:
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[LogProbability, Floats]:
         if not (given := np.isfinite(values := candidates.log_prob)).any():
             raise AacselError(
                 "The feature log_prob needs log-probabilities, and no member has any. Add a "
-                "log_prob column to the files, or leave it out of --features."
+                "log_prob column to the files, or leave that feature out."
             )
         scales = np.zeros((len(candidates.members), 2))
-        for row, member in enumerate(np.argsort(candidates.members)):
+        for row, member in enumerate(candidates.by_name):
             if not (given & (offers := candidates.member == member)).any():
                 continue
             if (typical := float(np.median(values[offers & given]))) > 1:
                 log.warning(
                     "%s: its log-probabilities are positive, and a higher one counts as surer. If "
                     "they are losses, change their sign.",
-                    candidates.members[member],
+                    candidates.members[member].name,
                 )
             own = _bounded(values[offers], typical)
             scales[row] = np.nanmean(own), np.nanstd(own).round(9)
         fitted = cls(scales)
-        return fitted, fitted.values(candidates, context)
+        return fitted, fitted.values(candidates, metrics)
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
-        mean, spread = self.scales[np.argsort(np.argsort(candidates.members))[candidates.member]].T
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
+        mean, spread = self.scales[np.argsort(candidates.by_name)[candidates.member]].T
         given = np.isfinite(log_probs := _bounded(candidates.log_prob, mean))
         lacking = np.setdiff1d(candidates.member[spread > 0], candidates.member[given])
         if len(lacking):
-            names = examples([candidates.members[one] for one in lacking])
+            names = examples([candidates.members[one].name for one in lacking])
             raise AacselError(
                 f"The ensemble's reranker uses log-probabilities, and there are none from {names}. "
                 "Add the log_prob column."
@@ -114,23 +117,24 @@ class Likelihood:
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[Likelihood, Floats]:
-        _require_audio(cls.name, context)
-        found = {name: _likelihoods(name, candidates, context) for name in sorted(context.members)}
+        _require_audio(cls.name, candidates)
+        members = (candidates.members[number] for number in candidates.by_name)
+        found = {member.name: _likelihoods(member, candidates) for member in members}
         columns = {name: values for name, values in found.items() if values is not None}
         if not columns:
             raise AacselError(
                 "The feature likelihood needs a member with weights that can score a given "
-                "caption. Give the models a path in ensembles.toml, or leave it out of --features."
+                "caption. Give the models a path in ensembles.toml, or leave that feature out."
             )
         return cls(tuple(columns)), np.column_stack(list(columns.values()))
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
-        _require_audio(self.name, context)
-        columns = []
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
+        _require_audio(self.name, candidates)
+        members, columns = {member.name: member for member in candidates.members}, []
         for name in self.members:
-            if (values := _likelihoods(name, candidates, context)) is None:
+            if (values := _likelihoods(members.get(name), candidates)) is None:
                 raise AacselError(
                     f"The ensemble's reranker asks {name} how likely each caption is. Give that "
                     "model the weights that it was selected with."
@@ -146,13 +150,12 @@ class Likelihood:
         return cls(tuple(map(str, document["members"])))
 
 
-def _likelihoods(name: str, candidates: Candidates, context: Context) -> Floats | None:
-    member = context.members.get(name)
+def _likelihoods(member: Member | None, candidates: Candidates) -> Floats | None:
     if member is None or member.model is None:
         return None
     by_clip = zip(candidates.clips, candidates.by_clip(), strict=True)
     pairs = [(clip.name, caption.text) for clip, captions in by_clip for caption in captions]
-    found = member.likelihoods(context.split, pairs, context.decoding)
+    found = member.likelihoods(candidates.split, pairs)
     # All candidates of a clip without usable audio are alike.
     return None if found is None else np.fmax(found, _LOWEST_LOG_PROB)
 
@@ -168,16 +171,16 @@ class AudioSimilarity:
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[AudioSimilarity, Floats]:
-        _require_audio(cls.name, context)
-        source = context.metrics.get(cls.name, {}).get("model", ClapOptions().model)
+        _require_audio(cls.name, candidates)
+        source = metrics.get(cls.name, {}).get("model", ClapOptions().model)
         fitted = cls(clap.clap_model(source).name)
-        return fitted, fitted.values(candidates, context)
+        return fitted, fitted.values(candidates, metrics)
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
-        _require_audio(self.name, context)
-        source = context.metrics.get(self.name, {}).get("model", self.model)
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
+        _require_audio(self.name, candidates)
+        source = metrics.get(self.name, {}).get("model", self.model)
         if (name := clap.clap_model(source).name) != self.model:
             raise AacselError(
                 f"The ensemble's reranker was fitted with the CLAP model {self.model}, and this is "
@@ -196,9 +199,10 @@ class AudioSimilarity:
         return cls(str(document["model"]))
 
 
-def _require_audio(feature: str, context: Context) -> None:
-    if not context.split.has_audio:
+def _require_audio(feature: str, candidates: Candidates) -> None:
+    if not (split := candidates.split).has_audio:
+        folder = either("--audio to `aacsel combine`", "`audio` to `combine`")
         raise AacselError(
-            f"The reranker's feature {feature} listens, and the {context.split.name} data has no "
-            "audio. Give a data set with audio under [data], or --audio to `aacsel combine`."
+            f"The reranker's feature {feature} listens, and the {split.name} data has no audio. "
+            f"Give a data set with audio under [data], or {folder}."
         )

@@ -18,11 +18,13 @@ from numpy.typing import NDArray
 from aacsel.api import AacselError
 from aacsel.data.captions import References
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import Context, checked
+from aacsel.ensembles.features import checked
 from aacsel.scoring.metrics.fense import as_read, embedded_by_clip
 from aacsel.scoring.metrics.sentences import SentenceModel, sentence_model
 from aacsel.scoring.ngrams import Floats
+from aacsel.scoring.scorer import MetricOptions
 from aacsel.scoring.tokenizer import prepare
+from aacsel.support.spelling import setting
 
 Vectors = NDArray[np.float32]
 _MAP_RIDGE, _MEMBER_RIDGE = 3.0, 1.0
@@ -45,10 +47,10 @@ class MeaningAgreement:
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[MeaningAgreement, Floats]:
-        model = sentence_model(context.metrics)
-        tokenize = bool(context.metrics.get("sbert_sim", {}).get("tokenize", True))
+        model = sentence_model(metrics)
+        tokenize = bool(metrics.get("sbert_sim", {}).get("tokenize", True))
         vectors = model.embed(as_read(candidates.captions, tokenize))
         mean, deviations = _by_member(candidates, vectors)
         lists = [references[clip.name] for clip in candidates.clips]
@@ -57,13 +59,13 @@ class MeaningAgreement:
         fitted = cls(model.name, _probe(model), tokenize, weights, linear_map.astype("<f2"))
         return fitted, _products(candidates, vectors, held_out)
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
-        model = sentence_model(context.metrics)
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
+        model = sentence_model(metrics)
         if not np.allclose(_probe(model), self.probe, atol=2e-3):
             other = "another model of that name" if model.name == self.model else model.name
             raise AacselError(
                 f"The ensemble's reranker was fitted with the sentence model {self.model}, and "
-                f"this is {other}. Name that one with --sentence-model, or select again."
+                f"this is {other}. Name that one with {setting('sentence_model')}, or select again."
             )
         vectors = model.embed(as_read(candidates.captions, self.tokenize))
         mean, deviations = _by_member(candidates, vectors)
@@ -113,7 +115,7 @@ def _by_member(candidates: Candidates, vectors: Vectors) -> tuple[Vectors, Vecto
     """
     shape = len(candidates.clips), len(candidates.members)
     own, present = np.zeros((*shape, vectors.shape[1]), np.float32), np.zeros(shape, bool)
-    by_name = np.argsort(candidates.members)
+    by_name = candidates.by_name
     for column, member in enumerate(by_name):
         offers = np.flatnonzero(candidates.member == member)
         clips, starts = np.unique(candidates.clip[offers], return_index=True)

@@ -19,10 +19,11 @@ from numpy.typing import NDArray
 from aacsel.data.captions import References
 from aacsel.data.matching import match_names
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import Context, checked, regression
+from aacsel.ensembles.features import checked, regression
 from aacsel.scoring import ngrams
 from aacsel.scoring.metrics.cider import LENGTH_SIGMA
 from aacsel.scoring.ngrams import ORDERS, ClipNGrams, Floats, Hashes, Indices, Tokens
+from aacsel.scoring.scorer import MetricOptions
 from aacsel.scoring.tokenizer import prepare
 
 SHARED_FEATURES = 11
@@ -44,7 +45,7 @@ class WordAgreement:
 
     @classmethod
     def fit(
-        cls, candidates: Candidates, references: References, context: Context
+        cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[WordAgreement, Floats]:
         tokens = {
             clip: [found for text in texts if (found := prepare(text).tokens)]
@@ -74,7 +75,7 @@ class WordAgreement:
     def reference_texts(self) -> dict[str, tuple[str, ...]]:
         return {clip: tuple(map(" ".join, texts)) for clip, texts in self.references.items()}
 
-    def values(self, candidates: Candidates, context: Context) -> Floats:
+    def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
         table = NGramTable(candidates, self.references)
         predicted = np.zeros(len(table.order))
         for order, coefficients in enumerate(self.coefficients):
@@ -191,7 +192,7 @@ class NGramTable:
             table[:, column] = values
         entries = rows[self._row_of_entry]
         offers = self._entries.sentence[entries]
-        columns = SHARED_FEATURES + np.argsort(np.argsort(candidates.members))
+        columns = SHARED_FEATURES + np.argsort(candidates.by_name)
         cells = (np.cumsum(rows) - 1)[self._row_of_entry[entries]] * table.shape[1]
         cells += columns[candidates.member[offers]]
         np.add.at(table.reshape(-1), cells, candidates.share[offers].astype(np.float32))

@@ -20,7 +20,7 @@ from aacsel.examples.study.results import Scored, Study
 from aacsel.examples.study.views import save_figure
 from aacsel.project import Project
 from aacsel.scoring.comparison import compare
-from aacsel.selection.evaluator import Evaluator
+from aacsel.selection.pool import ModelPool
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import Selector
 from aacsel.support.files import write_text
@@ -32,7 +32,7 @@ RESULTS_FILE = "results.md"
 class Decoded:
     project: Project
     selector: Selector
-    test: Evaluator
+    test: ModelPool
     models: Mapping[str, Mapping[str, str]]
     """Each one's test captions."""
     ensembles: Mapping[str, Selection]

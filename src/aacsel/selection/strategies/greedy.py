@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Choice, Pool
 from aacsel.ensembles.reranker import MIN_CLIPS
-from aacsel.selection.goal import Goal
-from aacsel.selection.strategies.search import Counts, Objective, Step, Values, forward
+from aacsel.ensembles.vote import uses_meaning
+from aacsel.selection.strategies.search import Counts, Objective, Step, Values, forward, own_setting
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.builtin.strategies import GreedyOptions
@@ -25,14 +26,25 @@ _TOP_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 
 def greedy(pool: Pool, options: GreedyOptions) -> Choice:
-    objective = Objective(pool, *options.by)
-    best = objective.ranked[0]
+    objective = Objective(pool, *(options.by or pool.goal))
+    choice = _choice(objective, options)
+    if options.by or uses_meaning(*pool.goal):
+        return choice
+    advice = (
+        f"It went by {objective.label}, as no sentence model is set up. After `aacsel setup sbert` "
+        "it goes by fense and cider_d, which keeps more of the meaning and of the vocabulary."
+    )
+    return replace(choice, note=f"{choice.note or ''} {advice}".strip())
+
+
+def _choice(objective: Objective, options: GreedyOptions) -> Choice:
+    pool, best = objective.pool, objective.ranked[0]
     if len(objective.ranked) == 1:
         return Choice([best])
     if options.features and not pool.can_rerank:
         raise AacselError(
-            f"--features needs a reranker, and so {MIN_CLIPS} validation clips, consensus, and no "
-            "other --utility."
+            f"{own_setting('features')} needs a reranker, and so {MIN_CLIPS} validation clips, "
+            f"consensus, and no other {setting('utility')}."
         )
     search = _by_beam_searches if pool.token_level and not options.features else _by_bagging
     choice, gains = search(objective, options)
@@ -41,7 +53,7 @@ def greedy(pool: Pool, options: GreedyOptions) -> Choice:
         return replace(choice, excluded=dict.fromkeys(objective.ranked, reason))
     note = (
         f"The best single model is kept: no ensemble beats it on {objective.label} by more than "
-        f"{options.margin:g} times the standard error of that gain (--margin)."
+        f"{options.margin:g} times the standard error of that gain ({own_setting('margin')})."
     )
     excluded = dict.fromkeys(objective.ranked[1:], f"no ensemble clearly beats {best} alone")
     return Choice([best], None, excluded, choice.method, note=note, trace=choice.trace)
@@ -75,7 +87,7 @@ def _by_bagging(objective: Objective, options: GreedyOptions) -> tuple[Choice, V
     label = f"mean of {len(bags)} searches, held out"
     trace.append(objective.step(label, weights, held_out, held_out=True))
     rerank, offered = False, weights
-    if Goal(tuple(objective.metrics)).is_meaning or options.features:
+    if uses_meaning(*objective.metrics) or options.features:
         # Such a reranker weighs the members itself, and gains from weak ones' captions too.
         offered = _mean([*bags, *[dict.fromkeys(names, 1)] * (len(bags) // 5)], options)
     if options.rerank and objective.pool.can_rerank and len(offered) > 1:

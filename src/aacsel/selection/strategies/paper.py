@@ -8,8 +8,9 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
-from aacsel.api import AacselError, Candidate, Choice, Pool
-from aacsel.selection.strategies.search import Objective, measured
+from aacsel.api import AacselError, Choice, Pool, ScoredModel
+from aacsel.selection.strategies.search import Objective, measured, own_setting
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.builtin.strategies import ExcludeLowestOptions, RlRatioOptions, TopKOptions
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_HOW_TO_MARK = "Mark RL models with --rl NAME, or with `rl = true` in ensembles.toml."
+
+def _how_to_mark() -> str:
+    return f"Mark RL models with {setting('rl')}, or with `rl = true` in ensembles.toml."
 
 
-def standings(ranked: Sequence[Candidate], metric: str, group: str = "") -> dict[str, str]:
+def standings(ranked: Sequence[ScoredModel], metric: str, group: str = "") -> dict[str, str]:
     """Each model's place in words, such as "ranks 6 of 7 on spider"."""
     places = {}
     for index, model in enumerate(ranked):
@@ -34,7 +37,8 @@ def top_k(pool: Pool, options: TopKOptions) -> Choice:
     size = len(pool.candidates)
     if options.k > size:
         raise AacselError(
-            f"k is {options.k}, but the pool has {size} models. Use --k {size} or less."
+            f"k is {options.k}, but the pool has {size} models. "
+            f"Use {own_setting('k', size)} or less."
         )
     metric = pool.metric_name(options.by)
     ranked = pool.ranked(metric)
@@ -56,7 +60,8 @@ def exclude_lowest(pool: Pool, options: ExcludeLowestOptions) -> Choice:
     if not members:
         raise AacselError(
             f"Leaving out the {options.n} lowest on {' and on '.join(options.by)} leaves none of "
-            f"the {len(pool.candidates)} models. Lower --n, or rank on fewer metrics with --by."
+            f"the {len(pool.candidates)} models. Lower {own_setting('n')}, or rank on fewer "
+            f"metrics with {setting('by')}."
         )
     return Choice(members, excluded={name: " and ".join(why) for name, why in reasons.items()})
 
@@ -71,7 +76,7 @@ def no_rl(pool: Pool, options: None) -> Choice:
     if not members:
         raise AacselError("Every model of the pool was trained with RL, so no-rl leaves none.")
     if not excluded:
-        log.warning("No model is marked as trained with RL, so all are kept. %s", _HOW_TO_MARK)
+        log.warning("No model is marked as trained with RL, so all are kept. %s", _how_to_mark())
     return Choice(members, excluded=excluded)
 
 
@@ -84,7 +89,7 @@ def _sweep(pool: Pool, options: RlRatioOptions) -> Choice:
     objective = Objective(pool, options.by)
     with_rl = sum(model.rl for model in pool.candidates)
     if not with_rl:
-        raise AacselError(f"A sweep needs a model that was trained with RL. {_HOW_TO_MARK}")
+        raise AacselError(f"A sweep needs a model that was trained with RL. {_how_to_mark()}")
     counts = product(range(len(pool.candidates) - with_rl + 1), range(with_rl + 1))
     ratios = [f"{plain}:{rl}" for plain, rl in counts if 0 < plain + rl <= options.largest]
     choices = {ratio: _at_ratio(pool, replace(options, ratio=ratio)) for ratio in ratios}
@@ -102,7 +107,9 @@ def _at_ratio(pool: Pool, options: RlRatioOptions) -> Choice:
     for rl, count in zip((False, True), options.counts, strict=True):
         side, label = [model for model in ranked if model.rl == rl], "RL" if rl else "non-RL"
         if count > len(side):
-            fix = _HOW_TO_MARK if rl and not side else "Lower that side of --ratio."
+            fix = (
+                _how_to_mark() if rl and not side else f"Lower that side of {own_setting('ratio')}."
+            )
             models = "model" if count == 1 else "models"
             raise AacselError(
                 f"The ratio {options.ratio} needs {count} {label} {models}, "

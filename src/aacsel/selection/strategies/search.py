@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Candidate, Choice, Pool, Trial, Way
+from aacsel.api import AacselError, Choice, Pool, ScoredModel, Trial, Way
+from aacsel.support.spelling import either, setting
 
 if TYPE_CHECKING:
     from aacsel.builtin.strategies import ExhaustiveOptions, ParetoOptions
@@ -52,7 +53,7 @@ class Objective:
     def by_clip(self, counts: Counts, way: Way) -> Values:
         return self.summed(self.scores(counts, way))
 
-    def of(self, trial: Trial | Candidate) -> float:
+    def of(self, trial: Trial | ScoredModel) -> float:
         return round(float(self._weights @ [trial.scores[metric] for metric in self.metrics]), 12)
 
     def step(self, label: str, counts: Counts, scores: Values, *, held_out: bool = False) -> Trial:
@@ -73,6 +74,12 @@ def _metric_weights(pool: Pool, metrics: Sequence[str]) -> Values:
     scores = [[pool.clip_scores(metric, [n], way="quick") for n in names] for metric in metrics]
     spread = np.sqrt(np.var(scores, axis=1).mean(axis=1))
     return np.asarray(signs / np.where(spread > 1e-9, spread, 1))
+
+
+def own_setting(name: str, value: int | None = None) -> str:
+    """For a message. From Python, a strategy's options are given in a dictionary."""
+    key = f'options["{name}"]' if value is None else f'options={{"{name}": {value}}}'
+    return either(setting(name, value), f"`{key}`")
 
 
 def measured(pool: Pool, label: str, counts: Counts) -> Trial:
@@ -116,10 +123,10 @@ def exhaustive(pool: Pool, options: ExhaustiveOptions) -> Choice:
     largest = min(options.largest or size, size)
     if (count := subset_count(size, largest)) > options.budget:
         fitting = max(k for k in range(largest) if subset_count(size, k) <= options.budget)
-        smaller = f"use --largest {fitting}, " if fitting > 1 else ""
+        smaller = f"use {own_setting('largest', fitting)}, " if fitting > 1 else ""
         raise AacselError(
             f"{size} models give {count:,} subsets, and the budget is {options.budget:,}. "
-            f"Raise --budget, {smaller}or use --strategy greedy."
+            f"Raise {own_setting('budget')}, {smaller}or use {setting('strategy', 'greedy')}."
         )
     objective = Objective(pool, options.by)
     best_of_size: dict[int, Trial] = {}
@@ -140,7 +147,7 @@ def pareto(pool: Pool, options: ParetoOptions) -> Choice:
     objective = Objective(pool, options.by)
     names = objective.ranked
     if options.max_flagged is None:
-        pool.ranked("spider_fl")  # So that it is measured, whatever --metrics names.
+        pool.ranked("spider_fl")  # So that it is measured, whichever metrics were named.
     singles = [Trial(model.name, [model.name], [1], model.scores) for model in pool.ranked("fer")]
     every = subset_count(len(names), len(names)) <= options.budget
     if every:
@@ -159,7 +166,7 @@ def pareto(pool: Pool, options: ParetoOptions) -> Choice:
         if not fluent:
             raise AacselError(
                 f"The most fluent ensemble has about {front[0].scores['fer']:.4f} of its captions "
-                "flagged. Raise --max-flagged."
+                f"flagged. Raise {own_setting('max_flagged')}."
             )
         best = fluent[-1]
         rule = f"the best {objective.label} with at most {options.max_flagged:.2%} flagged"

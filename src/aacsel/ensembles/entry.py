@@ -1,0 +1,78 @@
+"""An ensemble as ensembles.toml and the flags describe it, before `Ensemble.resolve`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Final, Literal
+
+from aacsel.api import AacselError
+from aacsel.data.captions import MAX_LIST_LENGTH
+from aacsel.decoding.options import Average
+from aacsel.support import settings
+
+Method = Literal["token-level", "consensus"]
+TOKEN_LEVEL: Final = "token-level"
+CONSENSUS: Final = "consensus"
+DEFAULT_UTILITY = "cider_d"
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleEntry:
+    """Members with optional weights, or a strategy with its options. None is a key not given."""
+
+    members: tuple[str, ...] = ()
+    weights: tuple[float, ...] | None = None
+    strategy: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    method: Method | None = None
+    average: Average | None = None
+    guard: bool | None = None
+    utility: str | None = None
+    sentence_model: str | None = None
+    n_best: int | None = None
+    samples: int | None = None
+    shortlist: int | None = None
+    reranker: Path | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.members) == bool(self.strategy):
+            raise ValueError("give either a strategy or members")
+        if self.strategy and self.weights:
+            raise ValueError("weights go with members, not with a strategy")
+        if self.reranker and (self.strategy or self.utility or self.method == TOKEN_LEVEL):
+            raise ValueError("a reranker goes with members under consensus, and with no utility")
+        sizes = [key for key in ("n_best", "samples", "shortlist") if vars(self)[key] is not None]
+        settings.require_within(self, 1, MAX_LIST_LENGTH, *sizes)
+
+    def with_flags(self, command: str, **flags: object) -> EnsembleEntry:
+        """Each flag that was given replaces the key of its name."""
+        given = {key: value for key, value in flags.items() if value is not None}
+        changes = settings.converted(EnsembleEntry, given, command)
+        return settings.assemble(EnsembleEntry, vars(self) | changes, command)
+
+    def shares(self, known: Collection[str], where: str) -> dict[str, float]:
+        return normalised(self.members, self.weights, known, where)
+
+
+def normalised(
+    members: Sequence[str], weights: Sequence[float] | None, known: Collection[str], where: str
+) -> dict[str, float]:
+    """Weights by member that add up to 1. A member named twice counts twice."""
+    if isinstance(members, str):
+        raise AacselError(f"{where}: needs a list of members, not the one name {members!r}.")
+    weights = [1.0] * len(members) if weights is None else list(weights)
+    if not len(members):
+        raise AacselError(f"{where}: has no members.")
+    if len(weights) != len(members) or not all(0 < weight < math.inf for weight in weights):
+        raise AacselError(f"{where}: needs one weight above 0 for each of {len(members)} members.")
+    largest = max(weights)
+    weights = [float(weight / largest) for weight in weights]
+    shares, total = dict.fromkeys(members, 0.0), sum(weights)
+    for name, weight in zip(members, weights, strict=True):
+        if name not in known:
+            raise AacselError(f"{where}: {settings.unknown('model', str(name), known)}")
+        shares[name] += weight / total
+    return shares

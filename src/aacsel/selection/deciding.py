@@ -1,0 +1,124 @@
+"""From an entry of ensembles.toml to an ensemble: set the pool up, and call the strategy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+
+from aacsel.api import AacselError, Choice, Component, StrategyComponent, Trial
+from aacsel.ensembles.ensemble import Ensemble, consensus_of
+from aacsel.ensembles.entry import CONSENSUS, EnsembleEntry, normalised
+from aacsel.ensembles.reranker import FEATURES
+from aacsel.plugins import registry
+from aacsel.project import option_names
+from aacsel.scoring import catalog
+from aacsel.scoring.metrics import sentence_files
+from aacsel.scoring.scorer import MetricOptions
+from aacsel.selection.pool import ModelPool, utility_for
+from aacsel.support import settings
+from aacsel.support.spelling import setting
+
+# Past the first number of captions a clip, about the second are kept.
+_MOST_OFFERS, _SHORTLISTED, _SHORTEST_LIST = 120, 30, 3
+
+
+def _default_goal(metrics: MetricOptions) -> list[str]:
+    """By words alone, a search loses vocabulary and meaning. So it uses any sentence model."""
+    has_model = "model" in metrics.get("sbert_sim", {}) or not sentence_files.problem(metrics)
+    return ["fense", "cider_d"] if has_model else ["spider_fl"]
+
+
+def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str]) -> ModelPool:
+    """The pool whose ensembles are combined as `entry` says, or else as suits its strategy."""
+    strategy = registry.find("strategy", entry.strategy) if entry.strategy else None
+    if strategy:
+        given = settings.normal_keys(entry.options, strategy.name, option_names(strategy))
+        if by and "by" in option_names(strategy):
+            given["by"] = by[0] if len(by) == 1 else list(by)
+        entry = replace(entry, options=given)
+    options, metrics = _options(entry), pool.consensus.metrics
+    named, utility = _names(options, "by"), entry.utility and catalog.score_name(entry.utility)
+    if isinstance(strategy, StrategyComponent) and entry.guard is None:
+        entry = replace(entry, guard=strategy.guard)
+    if isinstance(strategy, StrategyComponent) and strategy.searches:
+        if getattr(options, "by", None) == ():
+            named = _default_goal(metrics)
+        goal = tuple(dict.fromkeys(catalog.known_name(name) or name for name in named))
+        features = tuple(map(_feature, _names(options, "features")))
+        pool = replace(pool, goal=goal or pool.goal, features=features)
+        entry = replace(entry, shortlist=entry.shortlist or _shortlist(pool, entry))
+        utility = utility or utility_for(pool.goal)
+    entry, first = replace(entry, utility=utility), next(iter((*named, *by)), "")
+    consensus = consensus_of(entry, metrics, where)
+    pool = replace(pool, entry=entry, consensus=consensus, by=catalog.known_name(first))
+    for name in by:
+        pool.include(name)
+    return pool
+
+
+def decide(pool: ModelPool, where: str) -> tuple[Ensemble, Choice]:
+    """The ensemble that the pool's entry lists or that its strategy chooses."""
+    entry = pool.entry
+    if not entry.strategy:
+        weights = entry.shares(pool.members, where)
+        return pool.ensemble(weights), Choice(entry.members, entry.weights)
+    strategy: Component = registry.find("strategy", entry.strategy)
+    options = _options(entry)
+    with registry.isolated(strategy):
+        choice = registry.load(strategy)(pool, options)
+    named = registry.named(strategy)
+    if not isinstance(choice, Choice):
+        raise AacselError(f"The {named} returned {choice!r:.80}, not a Choice.")
+    try:
+        weights = normalised(choice.members, choice.weights, pool.members, where)
+        _check(choice, pool, where)
+    except AacselError as error:
+        raise AacselError(f"{error} The {named} returned that choice.") from error
+    except (TypeError, AttributeError) as error:
+        raise AacselError(f"The {named} returned a malformed Choice: {error}.") from error
+    return pool.ensemble(weights, by_consensus=bool(choice.method), rerank=choice.rerank), choice
+
+
+def _check(choice: Choice, pool: ModelPool, where: str) -> None:
+    for trial in (*choice.trace, *choice.sweep, *choice.front):
+        scores = trial.scores.values() if isinstance(trial, Trial) else [None]
+        if not all(isinstance(score, Real) and math.isfinite(score) for score in scores):
+            raise AacselError(f"{where}: {trial!r:.80} is not a Trial with finite scores.")
+        normalised(trial.members, trial.weights, pool.members, f"{where}: {trial.label}")
+    if not all(isinstance(text, str) for text in (*choice.excluded.values(), choice.note or "")):
+        raise AacselError(f"{where}: its note and its reasons must be text.")
+    if choice.method not in (None, CONSENSUS):
+        raise AacselError(f"{where}: the method must be None or {CONSENSUS!r}.")
+    if choice.rerank and not pool.can_rerank:
+        raise AacselError(f"{where}: asks for a reranker, which this pool cannot fit.")
+
+
+def _options(entry: EnsembleEntry) -> object:
+    if not entry.strategy:
+        return None
+    strategy = registry.find("strategy", entry.strategy)
+    return registry.options_for(strategy, entry.options, f"the strategy {strategy.name}")
+
+
+def _names(options: object, key: str) -> list[str]:
+    """An option's one name or several. A plugin's option may hold anything."""
+    value = getattr(options, key, None)
+    values = value if isinstance(value, list | tuple) else [value]
+    return [name for name in values if isinstance(name, str)]
+
+
+def _feature(spelling: str) -> str:
+    for name in FEATURES:
+        if catalog.name_key(name) == catalog.name_key(spelling):
+            return name
+    raise AacselError(f"{setting('features')}: {settings.unknown('feature', spelling, FEATURES)}")
+
+
+def _shortlist(pool: ModelPool, entry: EnsembleEntry) -> int | None:
+    """A search compares every pair of a clip's captions, so it cuts very long lists."""
+    members = pool.members.values() if pool.split.clips else ()
+    lengths = [member.list_length(pool.split, entry.n_best, entry.samples) for member in members]
+    size = max(_SHORTEST_LIST, _SHORTLISTED // len(pool.members))
+    return size if sum(lengths) > _MOST_OFFERS and max(lengths) > size else None
