@@ -279,7 +279,7 @@ def test_two_saves_at_once_both_land_each_with_its_own_reranker(cli, install, mo
         for thread in threads:
             getattr(thread, step)()
     assert read_project(Path("ensembles.toml")).ensembles.keys() == pools.keys()
-    assert all(selection.reranked for selection in chosen.values())
+    assert all(selection.ensemble.reranker for selection in chosen.values())
     for name in pools:
         assert aacsel.combine(ensemble=name) == chosen[name].captions
     assert not list(Path().glob(".*"))
