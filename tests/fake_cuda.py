@@ -76,7 +76,7 @@ class FakeCuda(TorchFunctionMode):
             return func(*args, **kwargs)
         inputs = _tensors((args, kwargs))
         on_cuda = any(map(is_tagged, inputs))
-        if on_cuda and name in ("numpy", "__array__"):
+        if on_cuda and name in ("numpy", "__array__") and not kwargs.get("force"):
             raise WrongDevice("NumPy got a tensor on cuda:0")
         if (device := kwargs.get("device")) is None:
             _require_one_device(name, args, kwargs)
@@ -99,3 +99,16 @@ class FakeCuda(TorchFunctionMode):
             return value
         # Autograd makes gradients where no mode sees it.
         return _tag(value) if isinstance(value, Tensor) else _PROPERTIES.get(name, value)
+
+
+class Waits(TorchFunctionMode):
+    """Counts the calls for which the host would wait for a GPU."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        waiting = "item tolist nonzero equal cpu numpy __bool__ __int__ __float__ __index__ unique"
+        self.count += function.__name__ in waiting.split()
+        if function.__name__ == "__getitem__":  # A mask's result has a size that only it knows.
+            self.count += any(index.dtype == torch.bool for index in _tensors(args[1]))
+        return function(*args, **kwargs or {})

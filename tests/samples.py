@@ -96,4 +96,4 @@ def listed(model, clips, options):
 def caption_batch(model, sounds, options):
     from aacsel.decoding.decoder import Decoder
 
-    return [beams[0][0] for (beams,) in Decoder(options).candidates([model], sounds)]
+    return [one.listed[0][0] for one in Decoder(model, options).captions(sounds)]

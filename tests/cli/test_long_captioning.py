@@ -20,17 +20,18 @@ import os, signal, sys
 from aacsel.cli.app import main
 from aacsel.decoding.decoder import Decoder
 
-candidates, batches = Decoder.candidates, []
+captions, batches = Decoder.captions, []
 
-def counted(self, models, clips):
+def counted(self, clips):
     batches.append(clips)
     if len(batches) == int(sys.argv[1]):
+        self.runtime.background.__exit__()
         os.kill(os.getpid(), signal.SIGKILL)
     with open(f"heard-{os.environ.get('RANK')}", "a") as file:
         print(*(len(clip.samples) for clip in clips), file=file)
-    return candidates(self, models, clips)
+    return captions(self, clips)
 
-Decoder.candidates = counted
+Decoder.captions = counted
 main(sys.argv[2:])
 """
 
@@ -42,18 +43,18 @@ def caption(cli, monkeypatch):
     Path("counted.py").write_text(COUNTED)
     for seed in range(7):
         write_audio(Path(f"clips/{seed}.wav"), chirp(0.5 + seed / 2, seed))
-    candidates = Decoder.candidates
+    captions = Decoder.captions
 
     def run(model, *flags, stop=None):
         heard = []
 
-        def counted(self, models, clips):
+        def counted(self, clips):
             if len(heard) == stop:
                 raise KeyboardInterrupt
             heard.extend(clips)
-            return candidates(self, models, clips)
+            return captions(self, clips)
 
-        monkeypatch.setattr(Decoder, "candidates", counted)
+        monkeypatch.setattr(Decoder, "captions", counted)
         outcome = cli("caption", model, "clips", *SHORT, "--json", *flags)
         outcome.decoded = len(heard)
         return outcome

@@ -1,25 +1,28 @@
 import math
+from random import Random
 
 import pytest
 import torch
 
 from aacsel.api import Clip
 from aacsel.decoding.captioning import caption_clips
-from aacsel.decoding.guard import dangles
+from aacsel.decoding.endings import Endings
+from aacsel.decoding.guard import DANGLING_ENDS, WHOLE_ENDS, dangles
 from aacsel.decoding.options import DecodingOptions
+from aacsel.models.bart import BpeVocabulary
 from samples import caption_batch, chirp, listed, random_model
 
 
 class Scripted:
     """Says each sentence with its probability, and nothing else. A bar splits a word in pieces."""
 
-    fingerprint, end_token = "scripted", 0
+    end_token = 0
 
     def __init__(self, sentences):
         split = {text: f" {text}".replace(" ", "| ").split("|")[1:] for text in sentences}
         self.pieces = ["", *sorted({piece for pieces in split.values() for piece in pieces})]
         self.paths = {(*map(self.pieces.index, split[t]), 0): p for t, p in sentences.items()}
-        self.vocabulary = self
+        self.vocabulary, self.fingerprint = self, str(self.pieces)
 
     def decode(self, tokens):
         return "".join(self.pieces[token] for token in tokens).strip()
@@ -77,6 +80,69 @@ def test_particles_and_idioms_may_end_a_caption():
         assert not dangles(text)
     for text in ("", "...", "a thud followed by", "birds sing while", "a man plays with,"):
         assert dangles(text)
+
+
+class Words:
+    """A token for each word, and `##` before one that goes on."""
+
+    fingerprint, end_token = "words", 0
+
+    def __init__(self, words):
+        self.tokens = ["", *words, "##ed", "##s", "##a"]
+
+    def __len__(self):
+        return len(self.tokens)
+
+    def decode(self, tokens):
+        return " ".join(self.tokens[token] for token in tokens).replace(" ##", "")
+
+
+@pytest.mark.parametrize("size", [259, 300, 1000, "words"])
+def test_the_table_of_tokens_agrees_with_the_rule_on_text(size):
+    """From a token for each byte to one for each word."""
+    random = Random(0)
+    words = " ".join([*DANGLING_ENDS, *WHOLE_ENDS]).split()
+    words += ["The", "AND", "played", "tuba", "into-a", "it's", "café", "rain,", "a.", "...", "3"]
+    phrases = [*words, *DANGLING_ENDS, *WHOLE_ENDS]
+    texts = [" ".join(" ".join(random.choices(phrases, k=6)).split()) for _ in range(150)]
+    if size == "words":
+        vocabulary = Words(words)
+        rows = [[1, *random.choices(range(1, len(vocabulary)), k=8)] for _ in texts]
+    else:
+        vocabulary = BpeVocabulary.learn(texts, size)
+        rows = [vocabulary.encode(text)[:-1] for text in texts]
+    endings, verdicts = Endings(vocabulary, len(vocabulary), torch.device("cpu")), set()
+    states = torch.zeros(len(rows), dtype=torch.long)
+    for length in range(max(map(len, rows))):
+        for row, found in zip(rows, endings.dangle(states).tolist(), strict=True):
+            text = vocabulary.decode(row[:length])
+            # Only the next token says whether these end a word.
+            if length < len(row) and not text.endswith(("\ufffd", "'", "-")):
+                assert found == dangles(text), text
+                verdicts.add(found)
+        states = endings.after(states, torch.tensor([row[length % len(row)] for row in rows]))
+    assert verdicts == {True, False}
+
+
+def test_cut_and_empty_captions_are_counted_though_the_guard_trims_them(caplog):
+    clips = [Clip(name, lambda: chirp(1, 0)) for name in "xy"]
+    model = Scripted({"a dog barks at the moon": 1})
+    found = listed(model, clips, DecodingOptions(guard=True, max_tokens=5))
+    assert found["x"][0][0] == "a dog barks"
+    assert "2 of 2 captions, such as that of x, are cut off" in caplog.text
+
+    caplog.clear()
+    listed(model, clips, DecodingOptions(guard=True))
+    assert not caplog.text
+    listed(Scripted({"": 1}), clips[:1], DecodingOptions())
+    assert "1 of 1 caption, such as that of x, is empty" in caplog.text
+
+
+def test_a_model_sets_its_own_limit_of_tokens():
+    model = Scripted({(text := " ".join(["rain", "falls"] * 20)): 1})
+    assert len(caption_batch(model, [None], DecodingOptions())[0].split()) == 30
+    model.caption_tokens = 64
+    assert caption_batch(model, [None], DecodingOptions()) == [text]
 
 
 def test_candidates_carry_the_models_own_probabilities_best_first():

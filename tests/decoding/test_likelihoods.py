@@ -41,9 +41,9 @@ def forced(model, audio, tokens):
 
 
 @pytest.mark.parametrize("max_hypotheses", [None, 3])
-def test_given_texts_get_their_teacher_forced_likelihood(max_hypotheses):
+def test_given_texts_get_their_teacher_forced_likelihood(max_hypotheses, monkeypatch):
     model = random_model(1)
-    model.max_hypotheses = max_hypotheses
+    monkeypatch.setattr(type(model), "max_hypotheses", max_hypotheses)
     assert caption_likelihoods(lambda: model, SPLIT, TEXTS, OPTIONS) == {
         name: [forced(model, SOUNDS[name], model.vocabulary.encode(text)) for text in texts]
         for name, texts in TEXTS.items()

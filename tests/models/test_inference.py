@@ -2,15 +2,17 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 
 from aacsel.api import AacselError, Clip
 from aacsel.data.resampling import waveform
 from aacsel.decoding.captioning import caption_clips, joined
+from aacsel.decoding.decoder import Decoder
 from aacsel.decoding.options import DecodingOptions
+from aacsel.models.bart_steps import BartHypotheses
 from aacsel.models.caption_model import CaptionModel
 from aacsel.models.checkpoint import load_model, save_model
 from aacsel.models.encoders.base import Encoder, weights_digest
@@ -21,6 +23,7 @@ from aacsel.models.sizes import EncoderSize
 from aacsel.training.batches import Row
 from aacsel.training.objectives import PretrainObjective, TaggingObjective
 from aacsel.training.stages import Pretrain, Tagging
+from fake_cuda import Waits
 from samples import caption_batch, chirp, listed, random_model, with_trained_norms
 from support import damage_cache
 
@@ -78,7 +81,7 @@ def test_rows_in_any_order_get_what_teacher_forcing_gives(device):
     model = random_model().to(device)
     memory, mask = model.memory(model.encoder([waveform(clip, 16_000) for clip in AUDIO]))
     hypotheses, rows = model.start(AUDIO), [(clip, []) for clip in range(len(AUDIO))]
-    for count in (12, 12, 7, 9, 3, 1, 4):
+    for count in (12, 12, 7, 9, *[5] * 30, 3, 1, 4):
         parents, tokens = torch.randint(len(rows), [count]), torch.randint(3, 200, [count])
         rows = [(rows[p][0], [*rows[p][1], int(t)]) for p, t in zip(parents, tokens, strict=True)]
         hypotheses.extend(parents.to(device), tokens.to(device))
@@ -188,24 +191,40 @@ def test_any_encoder_trains_decodes_and_is_shared(tmp_path):
     assert (caption_clips(model, CLIPS, OPTIONS), weights_digest(twin)) == (expected, before)
 
 
-class Waits(TorchFunctionMode):
-    """Counts the calls for which the host would wait for a GPU."""
+@pytest.mark.parametrize(("members", "samples"), [(1, 0), (2, 0), (1, 5)])
+def test_a_search_waits_for_the_device_at_most_once_in_four_steps(members, samples, monkeypatch):
+    options = DecodingOptions(max_tokens=24, guard=True, cache_features=False)
+    model = joined([random_model(seed + 1, 4) for seed in range(members)], [1] * members, options)
+    rows, step = [], BartHypotheses.next_log_probs
 
-    count = 0
+    def counted(self):
+        rows.append(len(log_probs := step(self)))
+        return log_probs
 
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        waiting = "item tolist nonzero equal cpu numpy __bool__ __int__ __float__ __index__ unique"
-        self.count += function.__name__ in waiting.split()
-        return function(*args, **kwargs or {})
+    monkeypatch.setattr(BartHypotheses, "next_log_probs", counted)
+    with Waits() as waits:
+        Decoder(model, options, samples=samples).captions(AUDIO)
+    assert 0 < waits.count <= len(rows) / members / 4
+    assert len(set(rows)) > 2, "finished rows must be dropped on the way"
 
 
-def test_the_waits_for_the_device_do_not_grow_with_clips_or_beams():
-    model, counts = random_model(1, end_bias=-20), []
-    for clips, beams in ((2, 2), (6, 8)):
-        with Waits() as waits:
-            caption_batch(model, AUDIO[:clips], replace(OPTIONS, beam_size=beams, guard=True))
-        counts.append(waits.count)
-    assert OPTIONS.max_tokens < counts[0] == counts[1] < 6 * OPTIONS.max_tokens
+class Plain:
+    """Has only what a plugin's hypotheses must have, so its finished rows are dropped at once."""
+
+    def __init__(self, model):
+        self.vocabulary, self._start = model.vocabulary, model.start
+
+    def start(self, clips):
+        inner = self._start(clips)
+        return SimpleNamespace(next_log_probs=inner.next_log_probs, extend=inner.extend)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_finished_rows_that_stay_a_while_change_no_beam_or_sample(seed):
+    model, options = random_model(seed, 2 + seed / 2), DecodingOptions(max_tokens=40, guard=True)
+    found = [Decoder(one, options, samples=4).captions(AUDIO) for one in (model, Plain(model))]
+    for (ours, _), (plain, _) in zip(*found, strict=True):
+        assert ours == [(text, pytest.approx(value, abs=1e-4)) for text, value in plain]
 
 
 class Cramped:

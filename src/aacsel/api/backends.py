@@ -133,20 +133,22 @@ class Run:
     """What the user asked for: float32, bfloat16 or int8."""
 
     def linear(self, layer: nn.Linear, x: Tensor) -> Tensor:
-        """`layer` on [rows, inputs] at `precision`. The layer keeps its float32 weights."""
+        """`layer` on [rows, inputs] at `precision`. The layer keeps its own weights."""
         return layer.forward(x)
 
     def features(
         self,
-        encoder: str,
+        encoder: str | None,
         clips: Sequence[Audio],
         encode: Callable[[Sequence[Audio]], Sequence[Tensor]],
         device: str = "cpu",
     ) -> list[Tensor]:
-        """A tensor per clip, on `device`. `encode` gets only the clips that have none yet.
+        """A tensor per clip, on `device`. `encode` gets only the clips that have none yet, in
+        batches of like length that suit the device.
 
         Models that name the same `encoder` share the tensors, also through the disk cache. So the
         name must change with the encoder's weights and code, and the tensors must not be edited.
+        Those of the encoder None are not shared.
         """
         return [features.to(device) for features in encode(clips)]
 

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from aacsel.api import AacselError, Audio, Clip, ModelTraits, StepModel
-from aacsel.data.features import model_input, nominal_seconds
+from aacsel.api import AacselError, Audio, Clip, StepModel
 from aacsel.data.split import Split
 from aacsel.decoding import guard
 from aacsel.decoding.options import DecodingOptions
@@ -21,16 +21,14 @@ from aacsel.support import progress
 from aacsel.support.cache import digest
 from aacsel.support.processes import Processes
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
+
+if TYPE_CHECKING:
+    from aacsel.decoding.decoder import Decoder
 
 log = logging.getLogger(__name__)
 
-# Audio held at once for sorting by length, and padded audio in one batch.
-_READ_AHEAD_SECONDS = 2400
-_BATCH_SECONDS = 480
-_SKIPS_NAMED = 20
-_Listed = list[tuple[str, float]]
-_Loaded = tuple[Clip, Audio]
-_Work = Callable[[Sequence[str], Sequence[Audio]], Sequence[object]]
+_Work = Callable[["Decoder", Sequence[str], Sequence[Audio]], Sequence[object]]
 """Takes a batch's names and audio, and gives a JSON value for each clip."""
 
 
@@ -68,7 +66,7 @@ def candidate_lists(
     samples: int = 0,
     identity: object = None,
     processes: Processes | None = None,
-) -> dict[str, _Listed]:
+) -> dict[str, guard.Listed]:
     """By clip: its `n_best` beams or all, best first, then `samples`.
 
     Each caption comes with its mean log-probability per token, or NaN if the model gives none.
@@ -76,21 +74,44 @@ def candidate_lists(
     about the model that can matter, each batch's captions go into the split's cache as they come.
     Every one of the `processes` must call this, and gets the captions of all.
     """
-
-    def prepare(model: Model) -> _Work:
-        from aacsel.decoding.decoder import Decoder
-
-        decoder = Decoder(options, n_best, samples)
-        return lambda _, sounds: [one for (one,) in decoder.candidates([model], sounds)]
-
-    decisive = asdict(replace(options, batch_size=1, cache_features=False))
+    decisive = asdict(replace(options, batch_size=None, cache_features=None))
     rule = options.guard and guard.VERSION
     run = digest([identity, decisive, rule, n_best, samples])
     keys = dict.fromkeys(split.names, run) if identity else None
-    shares = _by_clip(load, prepare, split, options.batch_size, description, keys, processes)
+    start = _starter(load, options, n_best, samples)
+    shares = _by_clip(start, _captions, split, description, keys, processes)
     found = _gathered(shares, split)
     _say_who_captioned(shares, len(split.clips))
-    return {clip: [(text, log_prob) for text, log_prob in one] for clip, one in found.items()}
+    _count_failures({clip: (listed[0][0], cut) for clip, (listed, cut) in found.items()})
+    return {clip: [(text, value) for text, value in listed] for clip, (listed, _) in found.items()}
+
+
+def _starter(
+    load: Callable[[], Model], options: DecodingOptions, n_best: int | None = None, samples: int = 0
+) -> Callable[[], Decoder]:
+    def start() -> Decoder:
+        from aacsel.decoding.decoder import Decoder
+
+        return Decoder(load(), options, n_best, samples)
+
+    return start
+
+
+def _captions(decoder: Decoder, _: Sequence[str], sounds: Sequence[Audio]) -> Sequence[object]:
+    return decoder.captions(sounds)
+
+
+def _count_failures(captions: Mapping[str, tuple[str, bool]]) -> None:
+    """Warn of captions that are cut, empty or in a loop. Each comes with whether it was cut."""
+    kinds = {
+        f"cut off at the limit of tokens. Raise {setting('max_tokens')}": lambda _, cut: cut,
+        "empty": lambda text, _: not text.strip(),
+    }
+    for what, holds in kinds.items():
+        if clips := [clip for clip, caption in captions.items() if holds(*caption)]:
+            some = f"{len(clips)} of {counted(len(captions), 'caption')}"
+            verb = "is" if len(clips) == 1 else "are"
+            log.warning("%s, such as that of %s, %s %s.", some, clips[0], verb, what)
 
 
 def caption_likelihoods(
@@ -109,29 +130,25 @@ def caption_likelihoods(
     as for `candidate_lists`; a clip's entry in the cache holds for just these texts.
     """
 
-    def prepare(model: Model) -> _Work:
-        from aacsel.decoding.decoder import Decoder, gives_likelihoods
-
-        if not gives_likelihoods(model):  # That is cached too, which spares loading it again.
-            return lambda names, _: [None] * len(names)
-        decoder = Decoder(options)
-        return lambda names, sounds: decoder.likelihoods(model, sounds, [texts[n] for n in names])
+    def judge(decoder: Decoder, names: Sequence[str], sounds: Sequence[Audio]) -> Sequence[object]:
+        if not decoder.gives_likelihoods:  # That is cached too, which spares loading it again.
+            return [None] * len(names)
+        return decoder.likelihoods(sounds, [texts[name] for name in names])
 
     split = replace(split, clips=[clip for clip in split.clips if texts.get(clip.name)])
     if not split.clips:
         return {}
     run = digest(["likelihoods", identity, options.precision, options.average])
     keys = {name: digest([run, list(texts[name])]) for name in split.names} if identity else None
-    shares = _by_clip(load, prepare, split, options.batch_size, description, keys, processes)
+    shares = _by_clip(_starter(load, options), judge, split, description, keys, processes)
     found = _gathered(shares, split)
     return None if None in found.values() else found
 
 
 def _by_clip(
-    load: Callable[[], Model],
-    prepare: Callable[[Model], _Work],
+    start: Callable[[], Decoder],
+    work: _Work,
     split: Split,
-    batch_size: int,
     description: str,
     keys: Mapping[str, str] | None,
     processes: Processes | None,
@@ -146,14 +163,20 @@ def _by_clip(
         found = {name: json.loads(kept[place]) for name, place in places.items() if place in kept}
     share = _Share(found, len(found), [])
     if rest := [clip for clip in clips if clip.name not in found]:
-        work = prepare(model := load())
-        with progress.task(description, len(clips), share.resumed) as advance:
-            loaded = _usable(rest, ModelTraits.of(model), share.faults)
-            for batch in _batches_by_length(loaded, batch_size or 32):
-                names, sounds = [clip.name for clip, _ in batch], [audio for _, audio in batch]
-                new = dict(zip(names, work(names, sounds), strict=True))
+        from aacsel.decoding.reading import batches
+
+        decoder = start()
+        with (
+            progress.task(description, len(clips), share.resumed) as advance,
+            decoder.runtime.background as background,
+            closing(batches(rest, decoder, share.faults)) as read,
+        ):
+            for batch in read:
+                names, sounds = zip(*batch, strict=True)
+                new = dict(zip(names, work(decoder, names, sounds), strict=True))
                 if cache:
-                    cache.write({places[name]: json.dumps(new[name]).encode() for name in new})
+                    entries = {places[name]: json.dumps(new[name]).encode() for name in new}
+                    background.do(cache.write, entries)
                 found |= new
                 advance(len(batch))
             advance(len(clips) - len(found))
@@ -188,58 +211,8 @@ def caption_clips(
     model: Model, clips: Sequence[Clip], options: DecodingOptions, description: str = "Captioning"
 ) -> dict[str, str]:
     """A caption for every clip, empty for a skipped one, so that all models have the same clips."""
-    found = candidate_lists(lambda: model, Split(description, clips), options, description)
-    return {clip.name: found[clip.name][0][0] if clip.name in found else "" for clip in clips}
-
-
-def _usable(clips: Sequence[Clip], traits: ModelTraits, faults: list[str]) -> Iterator[_Loaded]:
-    """Each clip with its audio. One that cannot be used is named, in `faults` too, and skipped."""
-    from aacsel.data.audio import audio_of
-    from aacsel.data.windows import Excerpt
-
-    limit = f"the model takes at most {round(traits.max_seconds, 1):g} s"
-
-    def read(clip: Clip) -> Audio:
-        return audio_of(clip, limit=traits.max_seconds)
-
-    # Skipping would leave only the short last window of each recording.
-    if any(isinstance(c.audio, Excerpt) and c.audio.seconds > traits.max_seconds for c in clips):
-        raise AacselError(f"--window is too long: {limit}.")
-    for clip in clips:
-        try:
-            audio = model_input(clip, traits, read)
-        except AacselError as error:
-            faults.append(str(error))
-            log.log(logging.WARNING if len(faults) <= _SKIPS_NAMED else logging.DEBUG, "%s", error)
-            continue
-        yield clip, audio
-
-
-def _batches_by_length(loaded: Iterable[_Loaded], size: int) -> Iterator[list[_Loaded]]:
-    """Batches of clips of similar length, reading only so far ahead."""
-    waiting: dict[float, list[_Loaded]] = {}
-    held = 0.0
-    for clip, audio in loaded:
-        # To a hundredth, since the windows of a recording may differ by a sample.
-        length = round(nominal_seconds(audio), 2)
-        waiting.setdefault(length, []).append((clip, audio))
-        held += length
-        if len(waiting[length]) >= _fitting(length, size):
-            held -= length * len(waiting[length])
-            yield waiting.pop(length)
-        elif held >= _READ_AHEAD_SECONDS:
-            yield from _batches(waiting, size)
-            waiting, held = {}, 0.0
-    yield from _batches(waiting, size)
-
-
-def _batches(by_length: Mapping[float, list[_Loaded]], size: int) -> Iterator[list[_Loaded]]:
-    rest = [one for length in sorted(by_length, reverse=True) for one in by_length[length]]
-    while rest:
-        count = _fitting(nominal_seconds(rest[0][1]), size)
-        yield rest[:count]
-        rest = rest[count:]
-
-
-def _fitting(seconds: float, size: int) -> int:
-    return max(1, min(size, int(_BATCH_SECONDS / max(seconds, 0.1))))
+    split, start = Split(description, clips), _starter(lambda: model, options)
+    found = _gathered(_by_clip(start, _captions, split, description, None, None), split)
+    return {
+        clip.name: found[clip.name].listed[0][0] if clip.name in found else "" for clip in clips
+    }

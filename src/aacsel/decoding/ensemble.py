@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from aacsel.api import AacselError, Audio, Hypotheses, ModelTraits, SearchRules, StepModel
 from aacsel.decoding.options import Average
+from aacsel.decoding.search import beam_scores
 from aacsel.models.checked import described
 
 
@@ -33,7 +34,12 @@ class TokenEnsemble:
             raise AacselError("The models take stored features of different widths.")
         self.feature_shape = min(shapes, default=None)
         self.needs_samples = any(one.needs_samples for one in traits)
-        self.max_hypotheses = min(one.max_hypotheses for one in traits)
+        # The members share one device's memory.
+        load = sum(1 / max(one.max_hypotheses, 1) for one in traits)
+        self.max_hypotheses = 1 / load if load else math.inf
+        self.caption_tokens = max(one.caption_tokens for one in traits)
+        precisions = {one.precision for one in traits}
+        self.precision = precisions.pop() if len(precisions) == 1 else "float32"
         self.search_rules = _joint_rules([one.search_rules for one in traits])
 
     def start(self, clips: Sequence[Audio]) -> Hypotheses:
@@ -61,12 +67,20 @@ class _JointHypotheses:
     ) -> None:
         self._members, self._weights, self._average = members, weights, average
         self._models = models
+        if all(hasattr(member, "extend_clips") for member in members):
+            self.extend_clips = self._extend_clips
 
     def next_log_probs(self) -> Tensor:
+        return self._mean(member.next_log_probs() for member in self._members)
+
+    def next_scores(self, beams: int) -> Tensor:
+        return self._mean(beam_scores(member, beams) for member in self._members)
+
+    def _mean(self, tables: Iterable[Tensor]) -> Tensor:
         """Members join a running total, so memory does not grow with their number."""
-        total = self._weighted(0)
-        for index in range(1, len(self._members)):
-            term = self._weighted(index)
+        terms = map(self._weighted, tables, self._weights)
+        total = next(terms)
+        for index, term in enumerate(terms, 1):
             if term.shape != total.shape:
                 names = [described(f"member {i + 1}", self._models[i]) for i in (0, index)]
                 raise AacselError(
@@ -77,8 +91,8 @@ class _JointHypotheses:
             join(total, term.to(total.device), out=total)
         return total if self._average == "probabilities" else total.log_softmax(dim=-1)
 
-    def _weighted(self, index: int) -> Tensor:
-        log_probs, weight = self._members[index].next_log_probs().detach(), self._weights[index]
+    def _weighted(self, log_probs: Tensor, weight: float) -> Tensor:
+        log_probs = log_probs.detach()
         if self._average == "probabilities":
             return log_probs + (math.log(weight) if weight else -math.inf)
         return log_probs * weight
@@ -86,3 +100,7 @@ class _JointHypotheses:
     def extend(self, rows: Tensor, tokens: Tensor) -> None:
         for member in self._members:
             member.extend(rows, tokens)
+
+    def _extend_clips(self, rows: Tensor | None, tokens: Tensor, clips: Sequence[int]) -> None:
+        for member in self._members:
+            member.extend_clips(rows, tokens, clips)  # type: ignore[attr-defined]

@@ -13,33 +13,35 @@ from aacsel.scoring import broken
 from aacsel.scoring.estimates.fluency import FluencyEstimate
 from aacsel.scoring.tokenizer import prepare
 
-Candidates = list[tuple[str, float]]
+Listed = list[tuple[str, float]]
 """A clip's captions, best first, each with its length-normalised log-probability."""
 
 VERSION = broken.VERSION
 _MOST_CACHED = 500_000
 _levels: dict[Caption, int] = {}
-_WORD = re.compile(r"\w+(?:['’-]\w+)*")
+WORD = re.compile(r"\w+(?:['’-]\w+)*")
+_PREPOSITIONS = ("with", "to", "at", "from", "for", "into", "onto")
 # Not "in", "on" or "by": a car passes by, and a tap is turned on.
-_DANGLING = re.compile(
-    r"""(?:^|\ )(?: a|an|the|and|or|but|as|of|its|their|my|your|our|whose|than|is|are|whilst|when
-        |followed|followed\ by|(?<!now\ and\ )then|(?<!\ a\ )while
-        |(?<!ed\ )(?:with|to|at|from|for|into|onto))$""",
-    re.VERBOSE,
+_NEED_MORE = "a an the and or but as of its their my your our whose than is are whilst when then"
+DANGLING_ENDS = (
+    *(f" {word}" for word in (*_NEED_MORE.split(), "while", "followed", *_PREPOSITIONS)),
+    " followed by",
 )
+WHOLE_ENDS = ("now and then", " a while", *(f"ed {word}" for word in _PREPOSITIONS))
+"""The exceptions to `DANGLING_ENDS`, as in "a toy is played with"."""
 
 
 def dangles(text: str) -> bool:
     """Whether a caption that stopped here would have no words, or a last one that needs more."""
-    words = _WORD.findall(text.lower())
-    return not words or bool(_DANGLING.search(" ".join(words[-3:])))
+    words = "".join(f" {word}" for word in WORD.findall(text.lower()))
+    return not words or (words.endswith(DANGLING_ENDS) and not words.endswith(WHOLE_ENDS))
 
 
 def without_dangling_end(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
     """For a caption that was cut off: its tokens up to the last word that can end it."""
     text = whole = vocabulary.decode(tokens)
     while text and dangles(text):
-        ends = [word.end() for word in _WORD.finditer(text)]
+        ends = [word.end() for word in WORD.finditer(text)]
         text = text[: ends[-2]] if len(ends) > 1 else ""
     while text != whole and tokens and len(vocabulary.decode(tokens)) > len(text):
         tokens = tokens[:-1]
@@ -59,7 +61,7 @@ def fault_levels(captions: Sequence[Caption]) -> NDArray[np.int8]:
     return np.array([levels[caption] for caption in captions], np.int8)
 
 
-def fluent_first(clips: Sequence[Candidates]) -> list[Candidates]:
+def fluent_first(clips: Sequence[Listed]) -> list[Listed]:
     """Each clip's captions in their order, but the faulty ones after the others."""
     texts = list({text: None for candidates in clips for text, _ in candidates})
     faulty = dict(zip(texts, fault_levels([*map(prepare, texts)]) > 0, strict=True))

@@ -1,20 +1,27 @@
 """Beam search, sampling and teacher forcing, each in batches over a model's `Hypotheses`.
 
-The beam search ranks and stops as transformers' `generate` does.
+The beam search ranks and stops as transformers' `generate` does. No step waits for the device:
+finished rows are masked, and the host looks at the mask only now and then, to drop them.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from aacsel.api import AacselError, Hypotheses, SearchRules
+from aacsel.api import AacselError, Hypotheses, ModelTraits, SearchRules, Vocabulary
+from aacsel.decoding.endings import Endings
 from aacsel.decoding.options import DecodingOptions
+from aacsel.models.devices import upload
 
+# Few captions are done within eight tokens.
+_FIRST_LOOK, _STEPS_A_LOOK = 8, 4
 # Not infinite: a model that allows nothing but a dangling end still gives its caption, trimmed.
 _DANGLING_PENALTY = 1e4
 Beam = tuple[list[int], float]
@@ -24,12 +31,10 @@ Beam = tuple[list[int], float]
 class _Finished:
     """Per clip, the scores and tokens of its `beam_size` best finished captions, best first."""
 
-    def __init__(
-        self, clips: int, end: int, options: DecodingOptions, device: torch.device
-    ) -> None:
+    def __init__(self, clips: int, beams: int, limit: int, end: int, device: torch.device) -> None:
         self._end = end
-        self.scores = torch.full((clips, options.beam_size), -math.inf, device=device)
-        self._tokens = torch.full((*self.scores.shape, options.max_tokens), end, device=device)
+        self.scores = torch.full((clips, beams), -math.inf, device=device)
+        self._tokens = torch.full((clips, beams, limit), end, device=device)
 
     def offer(self, clips: Tensor, scores: Tensor, tokens: Tensor) -> None:
         """`scores` is [clips, offers], -inf for no offer. `tokens` is [clips, offers, length]."""
@@ -42,16 +47,44 @@ class _Finished:
         self._tokens[clips] = tokens.take_along_dim(order[:, :room, None], dim=1)
 
     def beams(self) -> list[list[Beam]]:
-        if not self.scores[:, 0].isfinite().all():
+        tokens, scores = _download(self._tokens, self.scores)
+        if not np.isfinite(scores[:, 0]).all():
             raise AacselError("The model gives no caption a finite probability. Check its weights.")
         return [
             [
                 (row[: row.index(self._end)] if self._end in row else row, score)
-                for row, score in zip(rows, scores, strict=True)
+                for row, score in zip(rows, own, strict=True)
                 if math.isfinite(score)
             ]
-            for rows, scores in zip(self._tokens.tolist(), self.scores.tolist(), strict=True)
+            for rows, own in zip(tokens.tolist(), scores.tolist(), strict=True)
         ]
+
+
+def _download(tokens: Tensor, scores: Tensor) -> tuple[Any, Any]:
+    """[..., length] tokens and their [...] scores as arrays, in one copy."""
+    both = torch.cat([tokens.int(), scores.float()[..., None].view(torch.int32)], dim=-1)
+    array = both.numpy(force=True)
+    return array[..., :-1], array[..., -1].copy().view(np.float32)
+
+
+def _looks(hypotheses: Hypotheses, length: int) -> bool:
+    """Whether the host drops finished rows now. Other models need not take a token past the end."""
+    now = length >= _FIRST_LOOK and not length % _STEPS_A_LOOK
+    return now or not hasattr(hypotheses, "extend_clips")
+
+
+def _extend(hypotheses: Hypotheses, rows: Tensor | None, tokens: Tensor, clips: list[int]) -> None:
+    if hasattr(hypotheses, "extend_clips"):
+        hypotheses.extend_clips(rows, tokens, clips)
+    else:
+        rows = torch.arange(len(tokens), device=tokens.device) if rows is None else rows
+        hypotheses.extend(rows, tokens)
+
+
+def beam_scores(hypotheses: Hypotheses, beams: int) -> Tensor:
+    if hasattr(hypotheses, "next_scores"):
+        return hypotheses.next_scores(beams)  # type: ignore[no-any-return]
+    return hypotheses.next_log_probs()
 
 
 def _bar_repeats(scores: Tensor, history: Tensor, size: int) -> None:
@@ -62,16 +95,18 @@ def _bar_repeats(scores: Tensor, history: Tensor, size: int) -> None:
         scores.scatter_add_(1, runs[:, :, -1], torch.where(repeats, -math.inf, 0.0))
 
 
-def _bar_tokens(scores: Tensor, length: int, rules: SearchRules) -> None:
-    """In `scores`, rule out what the rules bar as a caption's token number `length`."""
-    if barred := (rules.barred | rules.barred_first if length == 1 else rules.barred):
-        scores[..., sorted(barred)] = -math.inf
+def _barred(rules: SearchRules, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The tokens that the rules bar as a caption's first, and later."""
+    first, later = rules.barred | rules.barred_first, rules.barred
+    return upload(np.array([*first], np.int64), device), upload(
+        np.array([*later], np.int64), device
+    )
 
 
 def mean_log_prob(beam: Beam, options: DecodingOptions, rules: SearchRules) -> float:
     """A beam's log-probability per token, without the penalties that it was ranked by."""
     tokens, score = beam
-    length = min(len(tokens) + 1, options.max_tokens)
+    length = min(len(tokens) + 1, options.max_tokens or ModelTraits.caption_tokens)
     total: float = score * (length + rules.counted_prefix) ** options.length_penalty
     return (total + _DANGLING_PENALTY if total <= -_DANGLING_PENALTY else total) / length
 
@@ -80,58 +115,65 @@ def beam_search(
     hypotheses: Hypotheses,
     end: int,
     options: DecodingOptions,
-    dangling: Callable[[list[int]], bool] | None = None,
+    guarded: Vocabulary | None = None,
     rules: SearchRules = SearchRules(),  # noqa: B008 (it is frozen)
 ) -> list[list[Beam]]:
-    """The finished captions of each row's clip, best first. None ends where `dangling` holds,
-    unless the length limit or the model forces it to."""
-    log_probs = hypotheses.next_log_probs()
+    """The finished captions of each row's clip, best first. With a `guarded` vocabulary none has a
+    dangling end, unless the length limit or the model forces it to."""
+    log_probs = beam_scores(hypotheses, options.beam_size)
     (count, vocabulary), device = log_probs.shape, log_probs.device
-    finished = _Finished(count, end, options, device)
-    # Only clips that may still improve stay in `active`, each with a row per beam.
-    active = torch.arange(count, device=device)
-    totals = torch.zeros(count, 1, device=device)
+    limit = options.max_tokens or ModelTraits.caption_tokens
+    finished = _Finished(count, options.beam_size, limit, end, device)
+    barred = _barred(rules, device)
+    endings = None if guarded is None else Endings(guarded, vocabulary, device)
+    # The clips that still have a row per beam, on the host and on the device.
+    clips, active = np.arange(count), torch.arange(count, device=device)
+    totals, states = torch.zeros(count, 1, device=device), torch.zeros_like(active)
     history = torch.empty(count, 0, dtype=torch.long, device=device)
 
-    for length in range(1, options.max_tokens + 1):
+    for length in range(1, limit + 1):
         beams = totals.shape[1]
-        candidates = (
-            log_probs.contiguous().view(len(active), beams, vocabulary) + totals[:, :, None]
-        )
-        _bar_tokens(candidates, length, rules)
+        candidates = log_probs.contiguous().view(-1, beams, vocabulary) + totals[:, :, None]
+        candidates.index_fill_(2, barred[length > 1], -math.inf)
         if rules.no_repeat:
             _bar_repeats(candidates.view(-1, vocabulary), history, rules.no_repeat)
         if length <= options.min_tokens:
-            candidates[:, :, end] = -math.inf
-        elif dangling:
-            # One copy to the host for all rows of a step.
-            barred = totals.new_tensor([dangling(row) for row in history.tolist()])
-            candidates[:, :, end] -= _DANGLING_PENALTY * barred.view_as(totals)
+            candidates[:, :, end].fill_(-math.inf)
+        elif endings:
+            candidates[:, :, end].sub_(_DANGLING_PENALTY * endings.dangle(states).view_as(totals))
         # Each beam can end in one way, so twice the beam size leaves enough that go on.
         scores, places = candidates.flatten(1).topk(min(2 * options.beam_size, beams * vocabulary))
         first_rows = torch.arange(len(active), device=device)[:, None] * beams
         parents, tokens = first_rows + places // vocabulary, places % vocabulary
         sequences = torch.cat([history[parents], tokens[:, :, None]], dim=2)
 
-        ends = (tokens == end) | (length == options.max_tokens)
+        ends = (tokens == end) | (length == limit)
         scale = (length + rules.counted_prefix) ** options.length_penalty
         offers = (scores / scale).masked_fill(~ends, -math.inf)
         finished.offer(active, offers[:, : options.beam_size], sequences)
+        if length == limit:
+            break
 
-        totals, kept = scores.masked_fill(ends, -math.inf).topk(
-            min(options.beam_size, ends.shape[1])
-        )
+        width = min(options.beam_size, ends.shape[1])
+        totals, kept = scores.masked_fill(ends, -math.inf).topk(width)
+        parents, tokens = parents.gather(1, kept), tokens.gather(1, kept)
         worst = finished.scores[active, -1]
         if rules.stop_early:  # Captions that the guard barred do not count as finished.
             worst = worst.masked_fill(worst > -_DANGLING_PENALTY / 2 / scale, math.inf)
-        improving = (totals[:, 0] / scale > worst).nonzero()[:, 0]
-        if not len(improving):
-            break
-        active, totals = active[improving], totals[improving]
-        going_on = improving[:, None], kept[improving]
-        history = sequences[going_on].flatten(0, 1)
-        hypotheses.extend(parents[going_on].flatten(), history[:, -1])
-        log_probs = hypotheses.next_log_probs()
+        improving = totals[:, 0] / scale > worst
+        # A clip that is done offers nothing more, however long its rows stay.
+        totals = totals.masked_fill(~improving[:, None], -math.inf)
+        if _looks(hypotheses, length):
+            if not len(left := np.flatnonzero(improving.numpy(force=True))):
+                break
+            clips, index = clips[left], upload(left, device)
+            active, totals, parents, tokens = (t[index] for t in (active, totals, parents, tokens))
+        parents, tokens = parents.flatten(), tokens.flatten()
+        history = torch.cat([history[parents], tokens[:, None]], dim=1)
+        if endings:
+            states = endings.after(states[parents], tokens)
+        _extend(hypotheses, parents, tokens, clips.repeat(width).tolist())
+        log_probs = beam_scores(hypotheses, options.beam_size)
 
     return finished.beams()
 
@@ -178,31 +220,43 @@ def scored_roll_out(
     Of the `rules`, only the barred tokens count.
     """
     first = hypotheses.next_log_probs()
-    per_clip = samples + greedy
-    alive = torch.arange(len(first) * per_clip, device=first.device)
-    draws = (torch.rand(len(alive), max_tokens) if draws is None else draws).to(first.device)
-    parents = alive // per_clip
-    log_probs = first[parents]
-    captions: list[list[int]] = [[] for _ in range(len(alive))]
-    totals = torch.zeros(len(alive), device=first.device)
+    per_clip, device = samples + greedy, first.device
+    count, barred = len(first) * per_clip, _barred(rules, device)
+    draws = upload(torch.rand(count, max_tokens) if draws is None else draws, device)
+    # The captions that still have a row, on the host and on the device.
+    captions, alive = np.arange(count), torch.arange(count, device=device)
+    table = torch.full((count, max_tokens), -1, device=device)
+    totals, ended = torch.zeros(count, device=device), torch.zeros_like(alive, dtype=torch.bool)
+    parents: Tensor | None = alive // per_clip
+    log_probs = first.detach()[parents]
     for length in range(1, max_tokens + 1):
-        if rules.barred or rules.barred_first:
-            _bar_tokens(log_probs := log_probs.clone(), length, rules)
+        if len(barred[length > 1]):
+            log_probs = log_probs.index_fill(1, barred[length > 1], -math.inf)
         shares = log_probs.exp() if temperature == 1 else (log_probs / temperature).softmax(dim=1)
         cumulative = shares.cumsum(dim=1)
         drawn = draws[alive, length - 1, None] * cumulative[:, -1:]
         tokens = torch.searchsorted(cumulative, drawn)[:, 0].clamp_max(first.shape[1] - 1)
-        tokens = torch.where(alive % per_clip < samples, tokens, log_probs.argmax(dim=1))
-        totals[alive] += log_probs.gather(1, tokens[:, None])[:, 0].detach()
-        for row, token in zip(alive.tolist(), tokens.tolist(), strict=True):
-            captions[row].append(token)
-        going_on = (tokens != end).nonzero()[:, 0]
-        if not len(going_on) or length == max_tokens:
+        if greedy:
+            tokens = torch.where(alive % per_clip < samples, tokens, log_probs.argmax(dim=1))
+        totals[alive] += log_probs.gather(1, tokens[:, None])[:, 0].masked_fill(ended, 0)
+        table[alive, length - 1] = tokens.masked_fill(ended, -1)
+        ended = ended | (tokens == end)
+        if length == max_tokens:
             break
-        hypotheses.extend(parents[going_on], tokens[going_on])
-        alive, log_probs = alive[going_on], hypotheses.next_log_probs()
-        parents = torch.arange(len(alive), device=alive.device)
-    scored = [(row, total / len(row)) for row, total in zip(captions, totals.tolist(), strict=True)]
+        if _looks(hypotheses, length):
+            if not len(left := np.flatnonzero(~ended.numpy(force=True))):
+                break
+            captions, index = captions[left], upload(left, device)
+            alive, ended, tokens = alive[index], ended[index], tokens[index]
+            parents = index if parents is None else parents[index]
+        _extend(hypotheses, parents, tokens, (captions // per_clip).tolist())
+        parents, log_probs = None, hypotheses.next_log_probs().detach()
+    rows, sums = _download(table, totals)
+    lengths = (rows >= 0).sum(axis=1).tolist()
+    scored = [
+        (row[:length], total / length)
+        for row, total, length in zip(rows.tolist(), sums.tolist(), lengths, strict=True)
+    ]
     return [scored[start : start + per_clip] for start in range(0, len(scored), per_clip)]
 
 
@@ -219,11 +273,14 @@ def teacher_force(
     rows = {caption: row for caption, (row, _) in enumerate(captions)}
     for position in range(max(len(tokens) for _, tokens in captions)):
         steps = {caption: (row, captions[caption][1][position]) for caption, row in rows.items()}
-        parents, tokens = torch.tensor([*steps.values()], device=device).unbind(1)
-        totals[[*steps]] += log_probs[parents, tokens]
+        table = [(caption, *step) for caption, step in steps.items()]
+        places, parents, tokens = upload(table, device).unbind(1)
+        totals[places] += log_probs[parents, tokens]
         steps = {one: step for one, step in steps.items() if len(captions[one][1]) > position + 1}
-        if branches := {step: row for row, step in enumerate(dict.fromkeys(steps.values()))}:
-            hypotheses.extend(*torch.tensor([*branches], device=device).T.contiguous())
+        clips = {step: captions[one][0] for one, step in steps.items()}
+        if branches := {step: row for row, step in enumerate(clips)}:
+            parents, tokens = upload([*branches], device).T.contiguous()
+            _extend(hypotheses, parents, tokens, [*clips.values()])
             log_probs = hypotheses.next_log_probs()
         rows = {caption: branches[step] for caption, step in steps.items()}
     return [total / len(one) for total, (_, one) in zip(totals.tolist(), captions, strict=True)]

@@ -10,11 +10,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from aacsel.models.devices import upload
+
 _POSITION_OFFSET = 2
+CACHED_POSITIONS = 32
+"""The keys and values of so many tokens are allocated at once."""
 Apply = Callable[[nn.Linear, Tensor], Tensor]
 """Runs a linear layer, at whatever precision."""
 
@@ -27,27 +32,28 @@ class Grid:
         self._clips, self._width, self._places = clips, width, places
 
     @classmethod
-    def of_mask(cls, mask: Tensor) -> Grid:
-        places = mask.flatten().nonzero()[:, 0]
-        return cls(len(mask), mask.shape[1], None if len(places) == mask.numel() else places)
+    def of(cls, clip_of_row: Any, device: torch.device) -> Grid:
+        """From each row's clip, as the host knows it. Every clip up to the last has a row."""
+        counts, rows = np.bincount(clip_of_row), np.arange(len(clip_of_row))
+        width, order = int(counts.max()), np.argsort(clip_of_row, kind="stable")
+        places = np.empty_like(rows)
+        places[order] = rows + np.repeat(
+            np.arange(len(counts)) * width - counts.cumsum() + counts, counts
+        )
+        filled = len(counts) * width == len(rows) and np.array_equal(places, rows)
+        return cls(len(counts), width, None if filled else upload(places, device))
 
-    @classmethod
-    def of_clips(cls, clip_of_row: Tensor, counts: Tensor) -> Grid:
-        """For rows in any order. `counts` gives how many each clip has."""
-        width, rows = int(counts.max()), torch.arange(len(clip_of_row), device=counts.device)
-        clips, order = clip_of_row.sort(stable=True)
-        places = torch.empty_like(rows)
-        places[order] = clips * width + rows - (counts.cumsum(0) - counts)[clips]
-        filled = len(counts) * width == len(rows) and torch.equal(places, rows)
-        return cls(len(counts), width, None if filled else places)
-
-    def by_head(self, x: Tensor, heads: int) -> Tensor:
-        """[rows, values] to [clips, heads, width, values / heads]."""
+    def table(self, x: Tensor) -> Tensor:
+        """[rows, values] to [clips, width, values]."""
         if self._places is not None:
             table = x.new_zeros(self._clips * self._width, x.shape[1])
             table[self._places] = x  # MPS has no index_copy_ before torch 2.8.
             x = table
-        return x.view(self._clips, self._width, heads, -1).transpose(1, 2)
+        return x.view(self._clips, self._width, -1)
+
+    def by_head(self, x: Tensor, heads: int) -> Tensor:
+        """[rows, values] to [clips, heads, width, values / heads]."""
+        return self.table(x).view(self._clips, self._width, heads, -1).transpose(1, 2)
 
     def rows(self, table: Tensor) -> Tensor:
         """[clips, width, ...] to [rows, values]."""
@@ -72,16 +78,52 @@ def _feed_forward(layer: Any, x: Tensor, apply: Apply) -> Any:
     return layer.final_layer_norm(x + apply(layer.fc2, layer.activation_fn(apply(layer.fc1, x))))
 
 
-def encode(bart: Any, embedded: Tensor, mask: Tensor, apply: Apply) -> Tensor:
-    """BART's encoder, on the [steps, width] rows that `mask` marks among [clips, longest]."""
-    encoder, grid = bart.model.encoder, Grid.of_mask(mask)
-    positions = encoder.embed_positions.weight[mask.nonzero()[:, 1] + _POSITION_OFFSET]
-    x: Tensor = encoder.layernorm_embedding(embedded + positions)
+def encode(
+    bart: Any, embedded: Tensor, lengths: Sequence[int], apply: Apply
+) -> tuple[Tensor, Tensor]:
+    """BART's encoder on clips that lie end to end: [clips, longest, width], and its mask."""
+    encoder, real = bart.model.encoder, np.arange(max(lengths)) < np.array(lengths)[:, None]
+    clips, steps = real.nonzero()
+    grid, mask = Grid.of(clips, embedded.device), upload(real, embedded.device)
+    positions = encoder.embed_positions.weight[upload(steps + _POSITION_OFFSET, embedded.device)]
+    x: Tensor = encoder.layernorm_embedding(embedded.to(positions.dtype) + positions)
     for layer in encoder.layers:
         seen = _keys_and_values(layer.self_attn, x, grid, apply)
         mixed = _attend(layer.self_attn, x, grid, seen, mask[:, None, None, :], apply)
         x = _feed_forward(layer, layer.self_attn_layer_norm(x + mixed), apply)
-    return x
+    return grid.table(x), mask
+
+
+class _Past:
+    """Each layer's keys and values of the tokens so far, as [position, 2, row] rows of a buffer.
+
+    Where rows change places, a layer is gathered into one spare buffer, and the two swap.
+    """
+
+    def __init__(self, layers: int, like: Tensor) -> None:
+        self._spare = like.new_empty(0, like.shape[-1])
+        self._buffers = [self._spare] * layers
+        self.length = self._rows = 0
+
+    def add_position(self, parents: Tensor | None, rows: int) -> None:
+        """Make room for a token of each row. Without `parents`, the rows stay in their places."""
+        size = 2 * rows * CACHED_POSITIONS * (self.length // CACHED_POSITIONS + 1)
+        if parents is not None or len(self._buffers[0]) < size:
+            device = self._spare.device
+            parents = torch.arange(rows, device=device) if parents is None else parents
+            blocks = torch.arange(2 * self.length, device=device) * self._rows
+            sources = (blocks[:, None] + parents).flatten()
+            for layer, old in enumerate(self._buffers):
+                new = self._spare if len(self._spare) >= size else old.new_empty(size, old.shape[1])
+                torch.index_select(old, 0, sources, out=new[: len(sources)])
+                self._buffers[layer], self._spare = new, old
+        self.length, self._rows = self.length + 1, rows
+
+    def with_newest(self, layer: int, keys: Tensor, values: Tensor, heads: int) -> Sequence[Tensor]:
+        """Store the newest token's, and give all as [rows, heads, positions, values / heads]."""
+        used = self._buffers[layer][: self.length * 2 * self._rows]
+        torch.cat([keys, values], out=used[-2 * self._rows :])
+        return used.view(self.length, 2, self._rows, heads, -1).permute(1, 2, 3, 0, 4).unbind()
 
 
 class BartHypotheses:
@@ -95,60 +137,57 @@ class BartHypotheses:
         prefix: Sequence[int],
         apply: Apply = nn.Linear.forward,
     ) -> None:
-        """`memory` is the encoder's output, as [clips, steps, width] or as only the real steps,
-        which `mask` marks."""
-        self._bart, self._apply = bart, apply
-        self._decoder = bart.model.decoder
-        self._mask = mask[:, None, None, :]
-        steps = Grid.of_mask(mask)
-        memory = steps.rows(memory) if memory.ndim == 3 else memory
+        """`memory` is the encoder's [clips, steps, width] output, and `mask` its real steps."""
+        self._bart, self._apply, self._decoder = bart, apply, bart.model.decoder
+        (count, steps), rows = mask.shape, memory.flatten(0, 1)
         self._audio = [
-            _keys_and_values(layer.encoder_attn, memory, steps, apply)
+            _keys_and_values(layer.encoder_attn, rows, Grid(count, steps, None), apply)
             for layer in self._decoder.layers
         ]
-        self._past: dict[nn.Linear, Tensor] = {}
-        self._clip_of_row = torch.arange(len(mask), device=memory.device)
-        self._grid = Grid(len(mask), 1, None)
-        self._position = 0
+        like = self._audio[0][0]
+        self._mask = torch.where(mask, 0, -torch.inf).to(like.dtype)[:, None, None, :]
+        self._past = _Past(len(self._audio), like.new_empty(0, memory.shape[2]))
+        self._clip_of_row: Sequence[int] = list(range(count))
+        self._clips, self._grid = np.arange(count), Grid(count, 1, None)
         for token in prefix:
-            self._step(self._clip_of_row, torch.full_like(self._clip_of_row, token))
+            self._step(None, torch.full((count,), token, device=memory.device))
 
     @torch.no_grad()
     def next_log_probs(self) -> Tensor:
-        logits = self._apply(self._bart.lm_head, self._hidden).float()
+        head = self._bart.lm_head
+        if head.weight.is_cuda and head.weight.dtype == torch.bfloat16:
+            # bfloat16 would round a logit of 16 to an eighth, which makes many ties.
+            logits = torch.mm(self._hidden, head.weight.T, out_dtype=torch.float32)
+        else:
+            logits = self._apply(head, self._hidden).float()
         return functional.log_softmax(logits.add_(self._bart.final_logits_bias), dim=-1)
 
     def extend(self, rows: Tensor, tokens: Tensor) -> None:
-        clips = self._clip_of_row[rows]
+        self.extend_clips(rows, tokens, [self._clip_of_row[row] for row in rows.tolist()])
+
+    def extend_clips(self, rows: Tensor | None, tokens: Tensor, clips: Sequence[int]) -> None:
         # Beams of one clip swap rows at every step, which leaves the clip of each row as it is.
-        if not torch.equal(clips, self._clip_of_row):
-            kept, self._clip_of_row, counts = clips.unique(return_inverse=True, return_counts=True)
-            self._grid = Grid.of_clips(self._clip_of_row, counts)
-            if len(kept) < len(self._mask):
-                self._audio = [[keys[kept], values[kept]] for keys, values in self._audio]
-                self._mask = self._mask[kept]
+        if clips != self._clip_of_row:
+            left, places = np.unique(clips, return_inverse=True)
+            self._clip_of_row, self._grid = clips, Grid.of(places, tokens.device)
+            if len(left) < len(self._clips):
+                kept = upload(np.searchsorted(self._clips, left), tokens.device)
+                for audio in self._audio:
+                    audio[:] = [one.transpose(1, 2)[kept].transpose(1, 2) for one in audio]
+                self._clips, self._mask = left, self._mask[kept]
         self._step(rows, tokens)
 
     @torch.no_grad()
-    def _step(self, rows: Tensor, tokens: Tensor) -> None:
+    def _step(self, rows: Tensor | None, tokens: Tensor) -> None:
         decoder, apply, alone = self._decoder, self._apply, Grid(len(tokens), 1, None)
-        position = decoder.embed_positions.weight[self._position + _POSITION_OFFSET]
+        position = decoder.embed_positions.weight[self._past.length + _POSITION_OFFSET]
         x = decoder.layernorm_embedding(decoder.embed_tokens(tokens) + position)
-        for layer, audio in zip(decoder.layers, self._audio, strict=True):
-            own, heads = layer.self_attn, layer.self_attn.num_heads
-            seen = [self._extended_cache(part, x, rows, heads) for part in (own.k_proj, own.v_proj)]
+        self._past.add_position(rows, len(tokens))
+        for index, (layer, audio) in enumerate(zip(decoder.layers, self._audio, strict=True)):
+            own = layer.self_attn
+            keys, values = apply(own.k_proj, x), apply(own.v_proj, x)
+            seen = self._past.with_newest(index, keys, values, own.num_heads)
             x = layer.self_attn_layer_norm(x + _attend(own, x, alone, seen, None, apply))
             attended = _attend(layer.encoder_attn, x, self._grid, audio, self._mask, apply)
             x = _feed_forward(layer, layer.encoder_attn_layer_norm(x + attended), apply)
         self._hidden: Tensor = x
-        self._position += 1
-
-    def _extended_cache(self, projection: nn.Linear, x: Tensor, rows: Tensor, heads: int) -> Tensor:
-        """The keys or values of each row's tokens, kept position first so that one copy does."""
-        newest = self._apply(projection, x)
-        past = newest.new_empty(self._position + 1, *newest.shape)
-        if self._position:
-            torch.index_select(self._past[projection], 1, rows, out=past[:-1])
-        past[-1] = newest
-        self._past[projection] = past
-        return past.view(*past.shape[:2], heads, -1).permute(1, 2, 0, 3)

@@ -12,7 +12,8 @@ from transformers import BartConfig, BartForConditionalGeneration
 
 from aacsel.api import Audio, SearchRules, current_run
 from aacsel.models.bart import BpeVocabulary
-from aacsel.models.bart_steps import BartHypotheses, encode
+from aacsel.models.bart_steps import CACHED_POSITIONS, BartHypotheses, encode
+from aacsel.models.devices import free_bytes, upload
 from aacsel.models.encoders.base import Encoder, valid_steps
 from aacsel.models.sizes import BartSize, EncoderSize, FeatureSize
 
@@ -23,6 +24,7 @@ Layout = Literal["aacsel", "wavcaps"]
 _WAVCAPS_HIDDEN = 1024
 # Its code leaves these to `generate`, which takes them from facebook/bart-base's configuration.
 _WAVCAPS_RULES = SearchRules(no_repeat=3, stop_early=True, counted_prefix=1)
+_AUDIO_STEPS_A_ROW = 32  # Three beams share the 94 steps of 30 s.
 _VARIANCE_FLOOR = 1e-3
 """As a share of the mean variance, so that a channel that hardly varies is not blown up."""
 
@@ -156,10 +158,21 @@ class CaptionModel(nn.Module):
     def max_tokens(self) -> int:
         return self.bart_size.positions - len(self.vocabulary.prefix)
 
+    @property
+    def precision(self) -> str:
+        return str(self.bart.dtype).removeprefix("torch.")
+
+    @property
+    def max_hypotheses(self) -> float:
+        """Half of a GPU's free memory holds their keys, values and tables of the vocabulary."""
+        size, positions = self.bart_size, CACHED_POSITIONS + _AUDIO_STEPS_A_ROW
+        cache = 2 * size.decoder_layers * positions * size.width * self.bart.dtype.itemsize
+        return free_bytes(self.bart.device) / 2 / (cache + 5 * 4 * len(self.vocabulary))
+
     def memory(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """What the decoder attends to, [clips, steps, width], and the mask of its real steps."""
         padded = pad_sequence(list(features), batch_first=True)
-        lengths = torch.tensor([len(clip) for clip in features], device=padded.device)
+        lengths = upload([len(clip) for clip in features], padded.device)
         mask = valid_steps(lengths, padded.shape[1])
         encoded = self.bart.model.encoder(
             inputs_embeds=self.projection(padded), attention_mask=mask
@@ -200,8 +213,6 @@ class CaptionModel(nn.Module):
     @torch.no_grad()
     def start(self, clips: Sequence[Audio]) -> BartHypotheses:
         run, features = current_run(), self.encoder.features(clips)
-        lengths = [len(clip) for clip in features]
-        mask = valid_steps(torch.tensor(lengths, device=self.bart.device), max(lengths))
-        embedded = self.projection(torch.cat(features).to(mask.device))
-        memory = encode(self.bart, embedded, mask, run.linear)
+        embedded = self.projection(torch.cat(features).to(self.bart.device))
+        memory, mask = encode(self.bart, embedded, [len(clip) for clip in features], run.linear)
         return BartHypotheses(self.bart, memory, mask, self.vocabulary.prefix, run.linear)

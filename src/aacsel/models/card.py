@@ -16,11 +16,8 @@ CARD_FILE, WEIGHTS_FILE, TOKENIZER_FILE = "model.json", "model.safetensors", "to
 BACKEND = "cnn14-bart"
 """aacsel's own."""
 MODEL_FILES = (CARD_FILE, WEIGHTS_FILE, TOKENIZER_FILE)
-MODEL_FORMAT, LAYOUT_FORMAT, NEWEST_FORMAT = 1, 2, 3
-"""A card has the oldest format that can hold it.
-
-2 adds `layout`. 3 adds `encoder_type`, and BART's attention and activation dropout.
-"""
+MODEL_FORMAT = 3
+"""2 added `layout`. 3 added `encoder_type`, and BART's attention and activation dropout."""
 
 
 def is_trained(folder: Path) -> bool:
@@ -37,7 +34,7 @@ def read_card(folder: Path) -> dict[str, Any]:
         raise AacselError(f"{path}: not valid JSON: {error}.") from error
     if not isinstance(card, dict) or not isinstance(card.get("backend"), str):
         raise AacselError(f"{path}: not an aacsel model, as it names no backend.")
-    check_format(card.get("format"), NEWEST_FORMAT, path)
+    check_format(card.get("format"), MODEL_FORMAT, path)
     return card
 
 

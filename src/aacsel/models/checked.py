@@ -121,16 +121,23 @@ class _CheckedStepModel(_Checked):
         return _CheckedHypotheses(hypotheses, self.backend, len(clips), self.vocabulary.end_token)
 
 
-class _CheckedHypotheses:
+class _CheckedHypotheses(_Checked):
     def __init__(self, inner: Hypotheses, backend: Component, rows: int, end: int) -> None:
-        self._inner, self._backend, self._rows, self._end = inner, backend, rows, end
+        super().__init__(inner, backend)
+        self._rows, self._end = rows, end
         self._tokens: int | None = None
 
+    def _checked_extend_clips(self, _: None, rows: object, tokens: Tensor, clips: object) -> None:
+        self._rows = len(tokens)
+
+    def _checked_next_scores(self, given: Tensor, _: int) -> Tensor:
+        return given.float()
+
     def next_log_probs(self) -> Tensor:
-        with registry.isolated(self._backend):
+        with registry.isolated(self.backend):
             log_probs = self._inner.next_log_probs()
         if fault := self._fault_of(log_probs):
-            raise _fault(self._backend, f"returned {fault}")
+            raise _fault(self.backend, f"returned {fault}")
         return log_probs.float()
 
     def _fault_of(self, log_probs: object) -> str | None:
@@ -154,5 +161,5 @@ class _CheckedHypotheses:
 
     def extend(self, rows: Tensor, tokens: Tensor) -> None:
         self._rows = len(rows)
-        with registry.isolated(self._backend):
+        with registry.isolated(self.backend):
             self._inner.extend(rows, tokens)

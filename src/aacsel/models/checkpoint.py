@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from aacsel import __version__
-from aacsel.api import AacselError
+from aacsel.api import AacselError, current_run
 from aacsel.models.bart import BpeVocabulary
 from aacsel.models.caption_model import CaptionModel, Layout
 from aacsel.models.card import (
@@ -84,21 +84,18 @@ def save_model(model: CaptionModel, folder: Path, **details: object) -> None:
         words.write_bytes(model.vocabulary.tokenizer.to_str().encode())
         shutil.copymode(words, weights)  # safetensors would make it private to its owner.
         digest = sha256(weights)
-    if model.layout != "aacsel":
-        details |= {"format": LAYOUT_FORMAT, "layout": model.layout}
-    if not isinstance(size := model.encoder.size, EncoderSize):
-        (name,) = (name for name, kind in ENCODER_TYPES.items() if isinstance(size, kind))
-        details |= {"format": NEWEST_FORMAT, "encoder_type": name}
+    size = model.encoder.size
+    (encoder_type,) = (name for name, kind in ENCODER_TYPES.items() if isinstance(size, kind))
     bart = {key: value for key, value in asdict(model.bart_size).items() if value is not None}
-    if bart.keys() & INNER_DROPOUTS:
-        details |= {"format": NEWEST_FORMAT}
     write_card(
         folder,
         BACKEND,
         aacsel=__version__,
         weights_sha256=digest,
         vocabulary=model.vocabulary.fingerprint,
-        encoder=asdict(model.encoder.size),
+        layout=model.layout,
+        encoder_type=encoder_type,
+        encoder=asdict(size),
         bart=bart,
         **details,
     )
@@ -122,7 +119,7 @@ def load_model(path: Path, device: str = "cpu", options: None = None) -> Caption
 
         return read_wavcaps(path, device)
     card, where = read_card(path), str(path / CARD_FILE)
-    layout: Any = card.get("layout", None if card["format"] == LAYOUT_FORMAT else "aacsel")
+    layout: Any = card.get("layout", "aacsel")
     if layout not in get_args(Layout):
         raise AacselError(f"{where}: has a layout that this aacsel does not know. Upgrade aacsel.")
     text = read_text(path / TOKENIZER_FILE)
@@ -152,4 +149,6 @@ def load_to_caption(path: Path, device: str = "cpu", options: None = None) -> Ca
     """A model that must not be trained: its encoder is one with every identical one so loaded."""
     model = load_model(path, device)
     model.encoder = model.encoder.shared()
+    if current_run().precision == "bfloat16":
+        model.bart.bfloat16()
     return model

@@ -173,8 +173,8 @@ def check_backend(
     if isinstance(model, StepModel):
         with torch.inference_mode():
             _check_steps(subject, model, clips)
-    decoder = Decoder(settings.build(DecodingOptions, decoding or {}, name))
-    captions = [listed[0][0] for (listed,) in decoder.candidates([model], clips)]
+    decoder = Decoder(model, settings.build(DecodingOptions, decoding or {}, name))
+    captions = [one.listed[0][0] for one in decoder.captions(clips)]
     whole = len(captions) == len(clips) and all(isinstance(text, str) for text in captions)
     subject.must(whole, "give one text per clip")
     return captions

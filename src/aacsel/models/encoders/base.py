@@ -52,14 +52,17 @@ class Encoder(nn.Module, ABC):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def _wave_device(self) -> torch.device:
+        """Where `infer` wants its waveforms."""
+        return torch.device("cpu")
+
     def features(self, clips: Sequence[Audio]) -> list[Tensor]:
         """For captioning. Those of a `shared` encoder are computed once, and cached."""
-        if name := self.fingerprint:
-            return current_run().features(name, clips, self._encode, str(self.device))
-        return self._encode(clips)
+        return current_run().features(self.fingerprint, clips, self._encode, str(self.device))
 
     def _encode(self, clips: Sequence[Audio]) -> list[Tensor]:
-        waves = waveforms(clips, self.sample_rate)
+        waves = waveforms(clips, self.sample_rate, self._wave_device)
         halved = current_run().precision == "bfloat16" and self.device.type == "cuda"
         with torch.autocast("cuda", torch.bfloat16, enabled=halved):
             return [features.float() for features in self.infer(waves)]

@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
+import numpy as np
 import torch
 import torchaudio
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from aacsel.data.resampling import rounded_up
+from aacsel.models.devices import upload
 from aacsel.models.encoders import winograd
 from aacsel.models.encoders.base import Augment, Encoder, valid_steps
 from aacsel.models.sizes import POOLED_BLOCKS, EncoderSize
@@ -44,16 +48,21 @@ class LogMel(nn.Module):
 
     def forward(self, wave: Tensor) -> Tensor:
         """[samples] to [frames, mels] in decibels. Silence fills a clip too short to encode."""
-        wave = functional.pad(
-            wave.to(self.window.device), (0, max(0, self.min_samples - len(wave)))
-        )
-        spectrum = torch.stft(
-            wave, len(self.window), self.hop, window=self.window, return_complex=True
-        )
-        power = spectrum.real.square() + spectrum.imag.square()
+        return self.decibels(self.frames(wave))
+
+    def frames(self, wave: Tensor) -> Tensor:
+        """[frames, window], each centred on its hop, as a view of the wave with mirrored ends."""
+        wave, size = wave.to(self.window.device), len(self.window)
+        if len(wave) < self.min_samples:
+            wave = functional.pad(wave, (0, self.min_samples - len(wave)))
+        return functional.pad(wave[None], [size // 2] * 2, "reflect")[0].unfold(0, size, self.hop)
+
+    def decibels(self, frames: Tensor) -> Tensor:
         # Half precision has neither the range nor the digits for power.
-        with torch.autocast(wave.device.type, enabled=False):
-            return 10 * (power.T @ self.filters).clamp_min(1e-10).log10()
+        with torch.autocast(frames.device.type, enabled=False):
+            spectrum = torch.fft.rfft(frames * self.window)
+            power: Tensor = spectrum.real.square() + spectrum.imag.square()
+            return 10 * (power @ self.filters).clamp_min(1e-10).log10()
 
 
 class ConvBlock(nn.Module):
@@ -109,7 +118,7 @@ class Cnn14(Encoder):
         normalised = self.bn0(torch.cat(spectrograms)).split(frames)
         inputs = [augment(clip) if augment else clip for clip in normalised]
         x = pad_sequence(inputs, batch_first=True)[:, None]
-        lengths = torch.tensor(frames, device=x.device) if len(set(frames)) > 1 else None
+        lengths = upload(frames, x.device) if len(set(frames)) > 1 else None
         for index, block in enumerate(self._blocks):
             x = block(x, lengths)
             if index < self._pooled_blocks:
@@ -120,25 +129,53 @@ class Cnn14(Encoder):
         steps = [count // self.frames_per_feature for count in frames]
         return [row[:count] for row, count in zip(features, steps, strict=True)]
 
+    @property
+    def _wave_device(self) -> torch.device:
+        return self.device
+
     @torch.no_grad()
     def infer(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        """The clips lie end to end in one image, so that none is padded to another's length."""
         wide = self.size.channels[0] >= _WINOGRAD_CHANNELS and winograd.suits(self.size.mels)
-        plain = self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-        if self.training or not (wide and plain):
+        on_cpu = wide and self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+        if self.training or not (on_cpu or self.device.type == "cuda"):
             return super().infer(waves)
-        # The clips lie end to end, each starting on a whole feature after at least one blank one.
-        stride = self.frames_per_feature
-        clips = [self.bn0(self.log_mel(wave)) for wave in waves]
+        stride, clips = self.frames_per_feature, [self.log_mel.frames(wave) for wave in waves]
+        # Each starts on a whole feature, after at least one blank one.
         steps = [len(clip) // stride for clip in clips]
-        starts = [0, *accumulate(count + 1 for count in steps)]
-        image = torch.zeros(starts[-1] * stride, self.size.mels, 1)
-        real = torch.zeros(len(image), dtype=torch.bool)
-        for start, clip in zip(starts, clips, strict=False):
-            frames = slice(start * stride, start * stride + len(clip))
-            image[frames, :, 0], real[frames] = clip, True
+        *starts, total = [0, *accumulate(count + 1 for count in steps)]
+        real = np.zeros(stride * (total if on_cpu else rounded_up(total)), bool)
+        # A CPU is fastest on one clip's spectrum at a time, and a GPU on all at once.
+        width = self.size.mels if on_cpu else self.size.window
+        image = clips[0].new_zeros(len(real), width)
+        for start, clip in zip(starts, clips, strict=True):
+            place = slice(start * stride, start * stride + len(clip))
+            image[place], real[place] = self.log_mel.decibels(clip) if on_cpu else clip, True
+        image = self.bn0(image if on_cpu else self.log_mel.decibels(image))[:, :, None]
+        run_block = winograd.run_block if on_cpu else _run_block
         for index, block in enumerate(self._blocks):
             pooling = 2 if index < self._pooled_blocks else 1
-            image = winograd.run_block(block.layers, image, real, pooling)
-            real = real.view(-1, pooling).all(dim=1)
-        rows = image.mean(dim=1)
-        return [rows[start : start + count] for start, count in zip(starts, steps, strict=False)]
+            image = run_block(block.layers, image, real, pooling)
+            real = real.reshape(-1, pooling).all(axis=1)
+        rows = image.mean(dim=1, dtype=torch.float32)
+        return [rows[start : start + count] for start, count in zip(starts, steps, strict=True)]
+
+
+def _run_block(
+    layers: Sequence[tuple[nn.Conv2d, nn.BatchNorm2d]], image: Tensor, real: Any, pooling: int
+) -> Tensor:
+    """As `winograd.run_block`, on a GPU."""
+    blank, x = upload(np.flatnonzero(~real), image.device), image[None].permute(0, 3, 1, 2)
+    for convolution, norm in layers:
+        scale, bias = winograd.scale_and_bias(norm)
+        weight = convolution.weight * scale[:, None, None, None]
+        x = _conv_relu(x.index_fill_(2, blank, 0), weight, bias)
+    return _pool(x, pooling)[0].permute(1, 2, 0)
+
+
+def _conv_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return functional.conv2d(x, weight, bias, padding=1).relu_()
+
+
+def _pool(x: Tensor, pooling: int) -> Tensor:
+    return functional.avg_pool2d(x, pooling)

@@ -8,7 +8,7 @@ transformed afresh on every call, so they can neither go stale nor stay in memor
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -57,13 +57,18 @@ def _large(*shape: int) -> Tensor:
     return torch.from_numpy(np.empty(shape, np.float32))
 
 
+def scale_and_bias(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+    """All that a batch norm does at inference, for folding it into its convolution."""
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return scale, norm.bias - norm.running_mean * scale
+
+
 class _Layer:
     """A convolution with its batch norm folded in, and the ReLU."""
 
     def __init__(self, convolution: nn.Conv2d, norm: nn.BatchNorm2d, width: int) -> None:
-        assert norm.running_mean is not None and norm.running_var is not None
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        self._bias = norm.bias - norm.running_mean * scale
+        scale, self._bias = scale_and_bias(norm)
         self._across = min(width, _TILE)
         axes = zip(_four_outputs(), _two_outputs() if width == 2 else _four_outputs(), strict=True)
         self._input, weight, self._output = (
@@ -88,7 +93,7 @@ class _Layer:
 
 
 def run_block(
-    layers: Sequence[tuple[nn.Conv2d, nn.BatchNorm2d]], image: Tensor, real: Tensor, pooling: int
+    layers: Sequence[tuple[nn.Conv2d, nn.BatchNorm2d]], image: Tensor, real: Any, pooling: int
 ) -> Tensor:
     """Two layers' output, averaged over squares of `pooling`. Rows that are not `real` count as 0.
 
@@ -100,7 +105,7 @@ def run_block(
     tiles = min(2 * max(outputs, 64), 224) if outputs < _WIDE else 400
     # An odd count, as strides that are powers of two crowd into few lines of the cache.
     strip = _TILE * (tiles * _TILE // max(width, _TILE) | 1)
-    blank = ~functional.pad(real, (2, 2 * _TILE))
+    blank = ~np.pad(real, (2, 2 * _TILE))
     result = _large((rows + _TILE) // pooling, width // pooling, outputs)
     before = image.new_zeros(strip + _TILE + 2, width + 2, inputs)
     between = image.new_zeros(strip + _TILE, width + 2, outputs)
@@ -109,9 +114,9 @@ def run_block(
         count = min(strip, rows - start + (start - rows) % _TILE)
         given, top = image[max(start - 2, 0) : start + count + 2], 0 if start else 2
         before[top : top + len(given), 1:-1] = given
-        before.index_fill_(0, blank[start : start + count + _TILE + 2].nonzero()[:, 0], 0)
+        before[np.flatnonzero(blank[start : start + count + _TILE + 2])] = 0
         first(before[: count + _TILE + 2], between[: count + _TILE, 1:-1])
-        between.index_fill_(0, blank[start + 1 : start + count + 3].nonzero()[:, 0], 0)
+        between[np.flatnonzero(blank[start + 1 : start + count + 3])] = 0
         second(between[: count + 2], after[:count])
         pooled = functional.avg_pool2d(after[None, :count].permute(0, 3, 1, 2), pooling)
         result[start // pooling : (start + count) // pooling] = pooled[0].permute(1, 2, 0)
