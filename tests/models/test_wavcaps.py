@@ -106,7 +106,7 @@ def test_a_checkpoint_captions_as_its_own_code_would_imported_or_not(cli, plain)
     for seed in range(8):
         write_audio(Path(f"clips/{seed}.wav"), chirp(0.7 + 0.6 * seed, seed, 32_000))
     assert cli("import", "best_model.pt", "-o", "model", "--json").json["model"] == "model"
-    assert card("model")["format"] == 2
+    assert card("model")["layout"] == "wavcaps"
     clips = [read_audio(Path(f"clips/{seed}.wav")) for seed in range(8)]
     tokens = assert_searches_as(plain, load_model(Path("model")), clips, 30)
     assert len(set(map(len, tokens))) > 1
@@ -179,5 +179,5 @@ def test_an_imported_model_trains_on_and_keeps_its_layout(cli, plain):
     Path("more.toml").write_text('init = "model"\n' + stage("pretrain") + stage("scst"))
     assert cli("train", "more.toml", "--device", "cpu").code == 0
     before, after = (load_model(Path(name)) for name in ("model", "more"))
-    assert (after.layout, card("more")["format"]) == ("wavcaps", 2)
+    assert after.layout == card("more")["layout"] == "wavcaps"
     assert not torch.equal(before.projection[0].weight, after.projection[0].weight)

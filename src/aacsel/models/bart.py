@@ -14,6 +14,7 @@ from transformers import AutoConfig, AutoTokenizer, BartForConditionalGeneration
 
 from aacsel.api import AacselError
 from aacsel.models.sizes import INNER_DROPOUTS, BartSize
+from aacsel.support import hub
 
 _START, _PAD, _END = "<s>", "<pad>", "</s>"
 _BYTES = 256
@@ -72,8 +73,9 @@ def _unloadable(name: str, cause: object) -> AacselError:
 def check_bart(name: str, size: BartSize) -> tuple[BartSize, BpeVocabulary]:
     """`size` with the BART's dimensions, and its vocabulary. No weights are fetched or read."""
     try:
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
+        folder = hub.model_folder(name, hub.TOKENIZER, weights=False)
+        config = hub.pretrained(AutoConfig, folder)
+        tokenizer = hub.pretrained(AutoTokenizer, folder).backend_tokenizer
     except Exception as error:  # The classes vary with the versions of transformers and its hub.
         raise _unloadable(name, error) from error
     if (
@@ -110,7 +112,9 @@ def read_bart(name: str, size: BartSize) -> tuple[BartSize, BpeVocabulary, dict[
     """A BART by hub name or folder: `size` with its dimensions, its vocabulary and its weights."""
     size, vocabulary = check_bart(name, size)
     try:
-        bart, report = BartForConditionalGeneration.from_pretrained(name, output_loading_info=True)
+        bart, report = hub.pretrained(
+            BartForConditionalGeneration, hub.model_folder(name), output_loading_info=True
+        )
     except Exception as error:
         raise _unloadable(name, error) from error
     if missing := sorted(key for key in report["missing_keys"] if ".layers." in key):

@@ -21,8 +21,6 @@ from aacsel.models.caption_model import CaptionModel, Layout
 from aacsel.models.card import (
     BACKEND,
     CARD_FILE,
-    LAYOUT_FORMAT,
-    NEWEST_FORMAT,
     TOKENIZER_FILE,
     WEIGHTS_FILE,
     encoder_size,
@@ -35,7 +33,6 @@ from aacsel.models.encoders.stored import StoredFeatures
 from aacsel.models.sizes import (
     BLOCKS,
     ENCODER_TYPES,
-    INNER_DROPOUTS,
     POOLED_BLOCKS,
     AnySize,
     BartSize,
