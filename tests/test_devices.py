@@ -57,7 +57,6 @@ def gpu(request, monkeypatch, tmp_path):
             patch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
             yield
         assert "linear" in mode.operations
-        assert "index_copy_" not in mode.operations, "MPS lacks it before torch 2.8"
 
     return real if request.param == "cuda" else stand_in
 

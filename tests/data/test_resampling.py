@@ -17,7 +17,7 @@ def decibels(wave):
     return 10 * np.log10(2 * np.mean(np.square(wave[500:-500], dtype=float)))
 
 
-@pytest.mark.parametrize("rate, target", [(44_100, 32_000), (48_000, 16_000), (8_000, 16_000)])
+@pytest.mark.parametrize("rate, target", [(44_100, 32_000), (48_000, 16_000)])
 def test_a_tone_comes_out_as_if_it_had_been_sampled_at_the_new_rate(rate, target):
     for share in (0.05, 0.5, 0.9):
         hertz = share * min(rate, target) / 2

@@ -29,7 +29,7 @@ def test_a_file_from_another_run_is_noticed(tmp_path, name):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "model.json").write_text(json.dumps({"format": 2, "backend": "cnn14-bart"}))
+    (tmp_path / "model.json").write_text(json.dumps({"format": 4, "backend": "cnn14-bart"}))
     with pytest.raises(AacselError, match="Upgrade"):
         load_model(tmp_path)
 

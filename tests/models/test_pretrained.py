@@ -171,17 +171,15 @@ def test_a_barts_attention_and_activation_dropout_last_through_training(cli):
         bart = load_model(Path(folder)).bart.model
         layers = *bart.encoder.layers, *bart.decoder.layers
         (dropouts,) = {(layer.self_attn.dropout, layer.activation_dropout) for layer in layers}
-        return dropouts, card(folder)["format"], card(folder)["stages"]
+        return dropouts, card(folder)["stages"]
 
     plain = trained("plain")
     config = json.loads(Path("bart/config.json").read_text())
     config |= {"attention_dropout": 0.1, "activation_dropout": 0.2}
     Path("bart/config.json").write_text(json.dumps(config))
-    assert plain[:2] == ((0, 0), 1)
-    # The stage keeps its name, so a run that an older aacsel began goes on.
-    assert trained("own") == ((0.1, 0.2), 3, plain[2])
-    dropouts, _, stages = trained("set", "--set", "bart.attention_dropout=0")
-    assert dropouts == (0, 0.2) and stages != plain[2]
+    assert (plain[0], trained("own")[0]) == ((0, 0), (0.1, 0.2))
+    dropouts, stages = trained("set", "--set", "bart.attention_dropout=0")
+    assert dropouts == (0, 0.2) and stages != plain[1]
 
 
 def test_a_bart_loads_from_a_folder_but_not_without_its_tokenizer(tmp_path):

@@ -87,6 +87,7 @@ def rounded_up(size: int) -> int:
 @lru_cache(maxsize=8)
 @torch.inference_mode(False)
 def _resampler(rate: int, target: int, device: torch.device) -> Any:
-    return torchaudio.transforms.Resample(
-        rate, target, "sinc_interp_kaiser", _ZERO_CROSSINGS, _ROLL_OFF, _KAISER_BETA
-    ).to(device)
+    # Going up cannot alias. There a sharper filter would empty the bands above the clip's own, in
+    # which a trained model's log-mel has always seen faint mirror images.
+    sharp = ("sinc_interp_kaiser", _ZERO_CROSSINGS, _ROLL_OFF, _KAISER_BETA) * (target < rate)
+    return torchaudio.transforms.Resample(rate, target, *sharp).to(device)

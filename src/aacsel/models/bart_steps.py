@@ -47,7 +47,7 @@ class Grid:
         """[rows, values] to [clips, width, values]."""
         if self._places is not None:
             table = x.new_zeros(self._clips * self._width, x.shape[1])
-            table[self._places] = x  # MPS has no index_copy_ before torch 2.8.
+            table[self._places] = x
             x = table
         return x.view(self._clips, self._width, -1)
 
