@@ -7,7 +7,6 @@ import pytest
 from aacsel.data.captions import write_predictions, write_references
 from aacsel.models.card import write_card
 from aacsel.project import read_project
-from aacsel.workflows.discovery.names import suggests_rl
 from support import REPOSITORY
 
 SOUNDS = ["a dog barks", "rain falls", "a bell rings", "wind blows", "a car passes", "birds sing"]
@@ -50,8 +49,8 @@ def splits():
         ("{}_val.csv", "{}_test.csv"),
         ("val/{}.csv", "test/{}.json"),
         ("{}/preds-validation.json", "{}/preds.json"),
-        ("[Eval]{}.csv", "submission/{}.output.csv"),
-        ("clotho_eval/{}.csv", "Dcase Test/{}_Clotho.csv"),
+        ("[Val]{}.csv", "submission/{}.output.csv"),
+        ("clotho_dev/{}.csv", "Dcase Test/{}_Preds.csv"),
         ("{}.csv", "final/{}.csv"),
     ],
 )
@@ -78,14 +77,6 @@ def test_what_it_writes_can_be_reported_at_once(cli):
     assert (list(found["ensembles"]), found["failures"]) == (["all", "greedy", "best-ratio"], {})
 
 
-def test_the_clips_decide_the_split_whatever_the_file_is_called(cli):
-    references("refs.csv", "v")
-    system("a_test.csv", "v")
-    system("a_val.csv", "t")
-    cli("init")
-    assert pairs() == {"a": ["a_test.csv", "a_val.csv"]}
-
-
 def test_of_clothos_splits_the_flags_choose_others_than_the_usual(cli):
     for split in ("development", "validation", "evaluation"):
         references(f"clotho_captions_{split}.csv", split)
@@ -99,10 +90,20 @@ def test_of_clothos_splits_the_flags_choose_others_than_the_usual(cli):
     assert pairs() == {"a": ["a_evaluation.csv", "a_test.csv"]}
 
 
-def test_choosing_on_clips_that_are_named_as_test_data_gets_a_warning(cli):
-    references("refs_test.csv", "t")
-    system("a.csv", "t")
-    assert "refs_test.csv is not named as validation data" in cli("init").err
+@pytest.mark.parametrize(
+    ("refs", "own"),
+    [("refs_test", "{}"), ("refs", "{}_test"), ("eval/refs", "{}"), ("refs", "Testing/{}")],
+)
+def test_clips_that_are_named_as_a_test_are_chosen_on_only_by_request(cli, refs, own):
+    references(f"{refs}.csv", "t")
+    for name in "ab":
+        system(f"{own.format(name)}.csv", "t")
+    assert "no ensemble is chosen on it" in cli("init").err
+    assert splits() == {"test": f"{refs}.csv"}
+    assert cli("select", "--strategy", "greedy").refusal
+    assert cli("select", "--ensemble", "all").code == 0
+    cli("init", "--force", "--refs", f"{refs}.csv")
+    assert splits() == {"validation": f"{refs}.csv"}
 
 
 def test_two_splits_that_number_their_clips_alike_stay_two(cli):
@@ -121,9 +122,8 @@ def test_a_copy_of_the_validation_references_is_no_test_split(cli):
     system("a.csv", "v")
     cli("init")
     assert list(splits()) == ["validation"]
-    assert (
-        "same clips" in cli("init", "--force", "--refs", "refs_val.csv", "--test", "a.csv").refusal
-    )
+    given = ["--refs", "refs_val.csv", "--test", "a.csv"]
+    assert "same clips" in cli("init", "--force", *given).refusal
 
 
 def test_strays_are_named_and_skipped(cli):
@@ -143,8 +143,9 @@ def test_strays_are_named_and_skipped(cli):
         *("best.ckpt", "chosen.json", "clash.csv", "log.csv"),
         *("notes.pdf", "orphan_test.csv", "unfinished.csv"),
     ]
-    assert "4 of the 6 validation clips" in reasons["unfinished.csv"]
+    assert "4 of the split's 6 clips" in reasons["unfinished.csv"]
     assert all(f"Skipped {name}" in outcome.err for name in reasons)
+    assert all(f"\n# {name}: " in Path("ensembles.toml").read_text() for name in reasons)
     assert cli("select", "--strategy", "top-k", "--k", "1").code == 0
 
 
@@ -187,7 +188,9 @@ def test_rl_comes_from_the_flag_the_file_or_the_name(cli):
     assert [m["name"] for m in found if m["rl"]] == ["bart_scst", "big-1", "big-2", "recorded"]
     kept = cli("select", "--strategy", "no-rl", "--json").json["members"]
     assert kept == ["no-rl", "plain", "rl-denied"]
-    assert not any(map(suggests_rl, ["world", "girl-2", "bart_wo_scst", "nonRL"]))
+    for name in ("world", "girl-2", "bart_wo_scst", "nonRL"):
+        system(f"more/{name}.csv", "v")
+    assert not any(m["rl"] for m in cli("init", "more", "--force", "--json").json["models"])
 
 
 def test_odd_names_survive_and_the_project_can_be_moved(cli):
@@ -252,7 +255,6 @@ def test_it_finds_what_the_example_project_lists(cli):
     ("validation", "test", "doubtful"),
     [
         ("run1/bart_val.csv", "run2/bart_test.csv", True),
-        ("bart_clotho_val.csv", "bart_audiocaps_test.csv", True),
         ("val/Bart.csv", "dcase/test/bart_predictions.csv", False),
     ],
 )
@@ -275,8 +277,8 @@ def test_the_splits_own_names_outweigh_the_number_of_systems(cli):
     assert pairs() == {name: [f"{name}_validation.csv", f"{name}_evaluation.csv"] for name in "ab"}
     assert "Skipped c_evaluation.csv" in notes
     Path("clotho_captions_validation.csv").unlink()
-    assert "not named as validation data" in cli("init", "--force").err
-    assert splits() == {"validation": "clotho_captions_evaluation.csv"}
+    assert "no ensemble is chosen on it" in cli("init", "--force").err
+    assert splits() == {"test": "clotho_captions_evaluation.csv"}
 
 
 def test_references_are_used_when_the_systems_lack_a_few_of_their_clips(cli):
@@ -287,7 +289,7 @@ def test_references_are_used_when_the_systems_lack_a_few_of_their_clips(cli):
     outcome = cli("init", "--json")
     assert splits() == {"validation": "val.csv", "test": "test.csv"}
     assert outcome.json["data"]["test"]["missing"] == ["test5.wav"]
-    assert "lack 1 of the 6 clips in test.csv: 'test5.wav'" in outcome.err
+    assert "lack 1 of 6 clips: 'test5.wav'" in outcome.err
     assert cli("select", "--ensemble", "all", "-o", "out.csv").code == 0
     assert len(Path("out.csv").read_text().splitlines()) == 1 + 5
 

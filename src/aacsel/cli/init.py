@@ -1,12 +1,18 @@
 """`aacsel init`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
+from aacsel.report.tables import Block, Table
+from aacsel.support.settings import counted
+
+if TYPE_CHECKING:
+    from aacsel.workflows.draft import Draft
 
 
 def init(
@@ -40,7 +46,6 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Write an ensembles.toml for a folder of caption files or models."""
-    from aacsel.workflows.discovery.document import project_view
     from aacsel.workflows.init_project import init_project
 
     printed = str(output) == "-"
@@ -60,4 +65,24 @@ def init(
     if as_json:
         print_json(project.to_json())
     elif not printed:
-        show(project_view(project))
+        show(_summary(project))
+
+
+def _summary(draft: "Draft") -> list[Block]:
+    """Tables for the user to check."""
+    splits = [(n, s.clips, s.references or "none", s.audio) for n, s in draft.data.items()]
+    models = []
+    for name, model in draft.models.items():
+        rl = model.rl and ("by its name" if model.rl_guessed else "yes")
+        models.append((name, rl, *map(model.predictions.get, draft.data), model.folder))
+    blocks: list[Block] = [f"Wrote {draft.path}, with {counted(len(models), 'model')}."]
+    for headers, rows in (
+        (("Split", "Clips", "References", "Audio"), splits),
+        (("Model", "RL", *map(str.title, draft.data), "Folder"), models),
+    ):
+        if filled := [i for i in range(len(headers)) if any(row[i] for row in rows)]:
+            cells = [[str(row[i] or "-") for i in filled] for row in rows]
+            blocks.append(Table([headers[i] for i in filled], cells, range(len(filled))))
+    is_usual = draft.path.resolve() == Path("ensembles.toml").resolve()
+    config = "" if is_usual else f" --config {shlex.quote(str(draft.path))}"
+    return [*blocks, f"Next: aacsel report{config}"]

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 
 FEATURE_SUFFIXES = (".npy", ".safetensors")
 MAX_BYTES = 2**30
+MAX_VALUE = 1e9
+"""Far above any encoder's features, and far below where their squares overflow a model."""
 NOMINAL_STEPS_A_SECOND = 50
 """A file states no rate. This one only decides how many clips go into a batch."""
 _ARRAY_NAME = "features"
@@ -111,8 +113,12 @@ def features_of(clip: Clip, width: int | None = None) -> NDArray[np.float32]:
     if width not in (None, features.shape[1]):
         advice = " Transpose it." if len(features) == width else ""
         raise AacselError(f"{path}: has the shape {shape}, where [steps, {width}] is due.{advice}")
-    if not np.isfinite(features).all():
+    if not np.isfinite(peak := max(features.max(), -features.min())):
         raise AacselError(f"{path}: holds values that are not finite numbers.")
+    if peak > MAX_VALUE:
+        raise AacselError(
+            f"{path}: holds values as large as {peak:.0e}. It is damaged, or has to be normalised."
+        )
     return features
 
 

@@ -1,36 +1,63 @@
-"""`aacsel.init_project`."""
+"""`aacsel.init_project`: group files by their clips, and pair each system's by its name."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.folders import audio_files
-from aacsel.data.matching import examples, match_names
+from aacsel.data.folders import audio_files, folded
+from aacsel.data.matching import examples, match_names, mostly_match
 from aacsel.data.split import TEST, VALIDATION
-from aacsel.project import PROJECT_FILE
+from aacsel.project_file import PROJECT_FILE
+from aacsel.scoring.sanity import agreeing_references
 from aacsel.support import settings
 from aacsel.support.files import STANDARD_STREAM, write_text
-from aacsel.support.settings import counted
-from aacsel.workflows.discovery import grouping, names
-from aacsel.workflows.discovery.document import FoundModel, FoundProject, FoundSplit
-from aacsel.workflows.discovery.grouping import ClipSet, System, find_systems
-from aacsel.workflows.discovery.survey import (
-    Found,
-    ModelFolder,
-    Survey,
-    read_as_references,
-    read_caption_file,
-)
+from aacsel.support.spelling import setting
+from aacsel.workflows.draft import Draft, DraftModel, DraftSplit
+from aacsel.workflows.survey import SPLIT_WORDS, TRAINING, Found, Survey, as_references, whole_words
 
 log = logging.getLogger(__name__)
 
 _SKIPS_NAMED = 20
+_NEARLY_ALL = 0.9
+_FILLER = "pred preds prediction predictions predicted caption captions output outputs result "
+_NOT_A_NAME = whole_words(_FILLER + "results submission submissions " + " ".join(SPLIT_WORDS))
+_NO_RL = re.compile(r"(?<![a-z])(no|non|not|wo|without|pre|before)[\W_]*(rl|scst)", re.IGNORECASE)
+
+
+@dataclass(eq=False)
+class _Group:
+    """The files of one set of clips, which are those of the first."""
+
+    files: list[Found]
+
+    @property
+    def split(self) -> str | None:
+        return next((file.split for file in self.files if file.split), None)
+
+    @property
+    def systems(self) -> list[Found]:
+        return [file for file in self.files if file.predictions]
+
+    @property
+    def has_references(self) -> bool:
+        return any(file.references for file in self.files)
+
+    def fits(self, file: Found) -> bool:
+        """Two splits may both number their clips from 1. Only their paths tell those apart."""
+        agrees = len({self.split, file.split} - {None}) < 2
+        return agrees and mostly_match(file.clips, self.files[0].clips)
+
+    def share(self, file: Found) -> float:
+        clips = self.files[0].clips
+        return len(match_names(file.clips, clips)) / max(len(clips), len(file.clips))
 
 
 def init_project(
@@ -44,211 +71,270 @@ def init_project(
     name_field: str | None = None,
     caption_field: str | None = None,
     reference_field: str | Sequence[str] = (),
-) -> FoundProject:
+) -> Draft:
     """Write an ensembles.toml for the caption files and model folders in or under `paths`.
 
     `refs` names the validation references, and `test` the test clips: their references, their
     folder of audio, or any caption file of them. Both are otherwise looked for among the files.
     `rl` holds the names, or patterns such as `*-scst`, of models that were trained with RL.
     """
-    output = _checked_output(Path(output), force)
-    roots = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
-    fields = FieldNames.of(name_field, caption_field, reference_field)
-    survey = Survey(
-        [*roots, *(Path(path) for path in (refs, test) if path is not None)],
-        fields.for_predictions(refs),
-    )
-    survey.exclude(output)
-    for root in roots:
-        survey.add(root)
-    survey.match_names()
-    given = {}
-    if refs is not None:
-        others = [file.clips for file in survey.found if file.predictions]
-        given[VALIDATION] = read_as_references(Path(refs), survey.parts(Path(refs)), fields, others)
-    if test is not None:
-        given[TEST] = _test_clips(Path(test), survey.parts(Path(test)), fields)
-    for file in given.values():
-        survey.include(file)
-
-    sets = grouping.clip_sets(survey.found)
-    chosen = _choose_splits(sets, given)
-    data = {name: _split(name, clips, given.get(name), survey) for name, clips in chosen.items()}
-    systems = find_systems({name: clips.systems for name, clips in chosen.items()}, survey.models)
-    skipped = _unused(survey, chosen, data) | _drop_unranked(systems, data) | survey.skipped
-    _name_skipped(skipped)
-    if not systems:
-        where = ", ".join(map(str, roots))
-        wanted = f"captions for the clips of {refs}" if refs else "caption file or model folder"
-        raise AacselError(f"{where}: found no {wanted}. Name the folder that holds them.")
-
-    marked = _marked(systems, settings.convert(tuple[str, ...], rl, "rl"))
-    models = {name: _model(name, system, name in marked) for name, system in systems.items()}
-    project = FoundProject(output, data, models, skipped)
-    write_text(output, project.toml())
-    _warn_of_gaps(project)
-    return project
-
-
-def _checked_output(output: Path, force: bool) -> Path:
-    if output == STANDARD_STREAM:
-        return output
-    output = output / PROJECT_FILE if output.is_dir() else output
-    if output.suffix.lower() != ".toml":
+    output = Path(output, PROJECT_FILE) if Path(output).is_dir() else Path(output)
+    if output != STANDARD_STREAM and output.suffix.lower() != ".toml":
         raise AacselError(f"{output}: is not a .toml file. Name one, such as {PROJECT_FILE}.")
     if output.exists() and not force:
-        raise AacselError(f"{output}: exists. Replace it with --force, or name another with -o.")
-    return output
+        raise AacselError(f"{output}: exists. Name another, or pass {setting('force', True)}.")
+    roots = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+    fields = FieldNames.of(name_field, caption_field, reference_field)
+    named = [*roots, *(Path(path) for path in (refs, test) if path is not None)]
+    survey = Survey(named, fields.for_predictions(refs), output)
+    for root in roots:
+        survey.add(root)
+    given = {}
+    if refs is not None:
+        given[VALIDATION] = as_references(survey.found(Path(refs)), fields)
+    if test is not None and Path(test).is_dir():
+        given[TEST] = replace(survey.found(Path(test)), clips=audio_files(Path(test)))
+    elif test is not None:
+        given[TEST] = survey.read(Path(test))
 
+    groups = _groups(survey, given)
+    chosen = _choose(groups, given, bool(survey.models))
+    skipped, data, systems = survey.skipped, {}, {}
+    for split, group in chosen.items():
+        systems[split] = _complete_systems(group, skipped)
+        data[split] = _draft_split(group, systems[split], survey.audio, given.get(split))
+    models = _models(systems, survey.models, data, skipped)
+    if not models:
+        wanted = f"captions for the clips of {refs}" if refs else "caption file or model folder"
+        where = ", ".join(map(str, roots))
+        raise AacselError(f"{where}: found no {wanted}. Name the folder that holds them.")
+    _mark_rl(models, settings.convert(tuple[str, ...], rl, "rl"))
 
-def _test_clips(path: Path, parts: tuple[str, ...], fields: FieldNames) -> Found:
-    if not path.is_dir():
-        return read_caption_file(path, parts, fields)
-    if clips := audio_files(path):
-        return Found(path, parts, clips)
-    raise AacselError(f"{path}: holds no audio. --test takes that, references or a caption file.")
-
-
-def _choose_splits(sets: Sequence[ClipSet], given: Mapping[str, Found]) -> dict[str, ClipSet]:
-    fixed = {name: clips for name, file in given.items() for clips in sets if file in clips.found}
-    if len(fixed) == 2 and fixed[VALIDATION] is fixed[TEST]:
-        raise AacselError("--refs and --test hold the same clips. Test on other clips, or none.")
-    others = [clips for clips in sets if clips is not fixed.get(TEST)]
-    validation = fixed.get(VALIDATION) or grouping.choose_validation(others)
-    if validation and VALIDATION not in fixed and validation.hint > names.SplitHint.NONE:
-        log.warning(
-            "%s is not named as validation data, but ensembles will be chosen on its clips, so "
-            "report only cross-fitted scores on them. Name other references with --refs.",
-            validation.found[0].path,
+    draft = Draft(output, data, models, skipped)
+    for group in groups:
+        own = next((split for split in chosen if chosen[split] is group), None)
+        clips = (
+            f"the {own} clips" if own else settings.counted(len(group.files[0].clips), "other clip")
         )
-    test = fixed.get(TEST) or grouping.choose_test(sets, validation)
-    return {name: clips for name, clips in ((VALIDATION, validation), (TEST, test)) if clips}
+        for file in group.files:
+            kind = "captions" if file.predictions else "references" if file.references else "audio"
+            if file.path.resolve() not in draft.used:
+                skipped.setdefault(file.path, f"{'further ' * bool(own)}{kind} for {clips}")
+    write_text(output, draft.toml())
+    _warn(draft)
+    return draft
 
 
-def _split(name: str, clips: ClipSet, given: Found | None, survey: Survey) -> FoundSplit:
-    references = clips.references(given, "--refs" if name == VALIDATION else "--test")
-    audio = given if given and given.is_audio else clips.audio(survey.found)
-    # Without references the folder itself lists the clips, so it must hold exactly these.
-    if audio and not references and not clips.holds(audio):
-        audio = None
-    fields = replace(references.fields, caption_field=None) if references else INFERRED
-    missing = tuple(clips.missing())
-    return FoundSplit(len(clips.clips), _path(references), _path(audio), missing, fields)
+def _groups(survey: Survey, given: Mapping[str, Found]) -> list[_Group]:
+    files = survey.files
+    for own in given.values():  # A file with predictions beside its references is a system too.
+        files = [
+            file
+            for file in files
+            if not file.path.samefile(own.path)
+            or (file.predictions and file.references and not own.predictions)
+        ]
+    # References may have several fields that name a clip, and the systems say which is meant.
+    names = [file.clips for file in files if file.predictions]
+    for file in (*given.values(), *files):
+        is_plain = file.references and not file.predictions
+        if is_plain and names and not any(mostly_match(file.clips, own) for own in names):
+            as_references(file, file.fields, names)
+
+    def order(file: Found) -> tuple[object, ...]:
+        return bool(file.predictions), file.split != VALIDATION, not file.split, -len(file.clips)
+
+    groups = [_Group([file]) for file in given.values()]
+    for file in (*sorted(files, key=order), *survey.audio):
+        if home := next((group for group in groups if group.fits(file)), None):
+            home.files.append(file)
+        else:
+            groups.append(_Group([file]))
+    return groups
 
 
-def _path(found: Found | ModelFolder | None) -> Path | None:
-    return found.path if found else None
+def _choose(
+    groups: list[_Group], given: Mapping[str, Found], has_models: bool
+) -> dict[str, _Group]:
+    chosen = dict(zip(given, groups, strict=False))
+    if len(given) == 2 and chosen[VALIDATION].fits(given[TEST]):
+        raise AacselError(f"{setting('refs')} and {setting('test')} hold the same clips.")
 
+    def rank(group: _Group) -> tuple[object, ...]:
+        count = len(group.systems)
+        return bool(count), group.has_references, group.split == VALIDATION, count
 
-def _unused(
-    survey: Survey, chosen: Mapping[str, ClipSet], data: Mapping[str, FoundSplit]
-) -> dict[Path, str]:
-    used = {path for split in data.values() for path in (split.references, split.audio)}
-    used.update(file.path for clips in chosen.values() for file in clips.systems)
-    return {f.path: _why_unused(f, chosen) for f in survey.found if f.path not in used}
-
-
-def _why_unused(file: Found, chosen: Mapping[str, ClipSet]) -> str:
-    kind = "audio" if file.is_audio else "captions" if file.predictions else "references"
-    for name, clips in chosen.items():
-        if file in clips.found:
-            return f"further {kind} for the {name} clips"
-        shared = clips.shared(file.clips)
-        if shared > min(len(file.clips), len(clips.clips)) / 2:
-            count = f"{shared} of the {len(clips.clips)} {name} clips"
-            more = len(file.clips) - shared
-            matched = set(match_names(file.clips, clips.clips).values())
-            others = examples([clip for clip in file.clips if clip not in matched])
-            return f"{kind} for {count}" + (
-                f", and for {counted(more, 'other')} ({others})" if more else ""
+    usable = [
+        g
+        for g in groups[len(given) :]
+        if g.systems or (has_models and (g.split or g.has_references))
+    ]
+    usable = sorted((group for group in usable if group.split != TRAINING), key=rank, reverse=True)
+    # An ensemble that is chosen on test clips would make their scores worthless.
+    early = [g for g in usable if g.split != TEST and (g.systems or g.has_references)]
+    if early and VALIDATION not in chosen:
+        first, rival = early[0], early[1:2]
+        if rival and first.has_references and rank(first) == rank(rival[0]):
+            raise AacselError(
+                f"{first.files[0].path} and {rival[0].files[0].path} hold references for different "
+                f"clips. Name those for validation with {setting('refs')}."
             )
-    return (
-        f"{kind} for {counted(len(file.clips), 'other clip')}. --refs and --test choose the splits"
+        chosen[VALIDATION] = first
+    for group in usable:
+        is_late = group.split == TEST or (group.systems and not group.split)
+        if is_late and group not in chosen.values():
+            chosen.setdefault(TEST, group)
+    return {split: chosen[split] for split in (VALIDATION, TEST) if split in chosen}
+
+
+def _complete_systems(group: _Group, skipped: dict[Path, str]) -> list[Found]:
+    """A file far shorter than the rest is an unfinished run, and would cost them their clips."""
+    shares, clips = {file: group.share(file) for file in group.systems}, group.files[0].clips
+    for file, share in shares.items():
+        if share < _NEARLY_ALL * max(shares.values()):
+            shared = len(match_names(file.clips, clips))
+            skipped[file.path] = (
+                f"its {len(file.clips)} captions fit {shared} of the split's {len(clips)} clips"
+            )
+    return [file for file in shares if file.path not in skipped]
+
+
+def _draft_split(
+    group: _Group, systems: Sequence[Found], audio: Sequence[Found], given: Found | None
+) -> DraftSplit:
+    holders = [file for file in group.files if file.references]
+    plain = [file for file in holders if not file.predictions]
+    holders = [file for file in plain if file.is_named_references] or plain or holders
+    first, *others = [given] if given and given.references else holders or [None]
+    for other in others:
+        if (
+            first
+            and other
+            and not all(agreeing_references(first.references, other.references).values())
+        ):
+            raise AacselError(
+                f"{first.path} and {other.path} hold different references for the same clips. "
+                f"Name the right one with {setting('refs')} or {setting('test')}."
+            )
+    clips = group.files[0].clips
+    folders = [given] if given and given.path.is_dir() else list(filter(group.fits, audio))
+    folder = max(folders, key=lambda one: len(match_names(one.clips, clips)), default=None)
+    # Without references the folder itself lists the clips, so it must hold exactly these.
+    sound = folder.path if folder and (first or group.share(folder) == 1) else None
+    matched = [match_names(file.clips, clips) for file in systems]
+    return DraftSplit(
+        len(clips),
+        first.path if first else None,
+        sound,
+        [clip for clip in clips if not all(clip in names for names in matched)],
+        any(group.share(file) < 1 for file in systems),
+        replace(first.fields, caption_field=None) if first else INFERRED,
     )
 
 
-def _drop_unranked(systems: dict[str, System], data: Mapping[str, FoundSplit]) -> dict[Path, str]:
-    """One model without a validation score would keep every strategy from ranking the pool."""
-    has_audio = VALIDATION in data and data[VALIDATION].audio is not None
-    unranked = [
-        name
-        for name, system in systems.items()
-        if VALIDATION not in system.files
-        and not (has_audio and system.folder and system.folder.trained)
-    ]
-    reasons: dict[Path, str] = {}
-    for name in unranked if len(unranked) < len(systems) else ():
-        system = systems.pop(name)
-        why = "no file of validation captions has a name like it"
-        if system.folder and not system.files:
-            lack = "audio to make them from" if system.folder.trained else "weights yet"
-            why = f"a model without validation captions, and without {lack}"
-        reasons |= dict.fromkeys(system.paths, why)
-    return reasons
+def _name_parts(file: Found) -> list[str]:
+    """Its path without the words that say nothing of the system: `a/preds_val` gives `a`."""
+    gaps = r"[-_.\s]*(?:[(\[]?\0[)\]]?[-_.\s]*)+"
+    parts = (re.split(gaps, _NOT_A_NAME.sub("\0", part)) for part in file.parts)
+    return [name for part in parts if (name := "-".join(filter(None, part)))] or [file.path.stem]
 
 
-def _name_skipped(skipped: Mapping[Path, str]) -> None:
-    for path, why in list(skipped.items())[:_SKIPS_NAMED]:
-        log.warning("Skipped %s: %s.", path, why)
-    if len(skipped) > _SKIPS_NAMED:
-        log.warning(
-            "Skipped %s. --json lists them all.", counted(len(skipped) - _SKIPS_NAMED, "more file")
+def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, Found]:
+    """Each by the shortest end of its path that no other has. A model's only file has its name."""
+    owners = {}
+    for folder in sorted(folders, key=lambda folder: len(folder.parts)):
+        inside = [file for file in files if file.path.is_relative_to(folder.path)]
+        owners |= {file: folder for file in inside if len(inside) == 1}
+    options = {}
+    for file in files:
+        parts = _name_parts(owners.get(file, file))
+        ends = ["-".join(parts[-count:]) for count in range(1, len(parts) + 1)]
+        # A bare number, as in bart/1.csv, is a name only beside its folder's.
+        options[file] = [
+            *filter(re.compile(r"[^\W\d]").search, ends),
+            file.path.name,
+            str(file.path),
+        ]
+    uses = Counter(key for names in options.values() for key in set(map(_key, names)))
+    return {next((n for n in own if uses[_key(n)] == 1), own[-1]): f for f, own in options.items()}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[-_.\s]+", " ", name).casefold()
+
+
+def _models(
+    systems: Mapping[str, Sequence[Found]],
+    folders: Sequence[Found],
+    data: Mapping[str, DraftSplit],
+    skipped: dict[Path, str],
+) -> dict[str, DraftModel]:
+    found: dict[str, tuple[str, dict[str | None, Found]]] = {}
+    for split, files in ((None, folders), *systems.items()):
+        for name, file in _named(files, folders if split else ()).items():
+            found.setdefault(_key(name), (name, {}))[1][split] = file
+    can_decode = VALIDATION in data and data[VALIDATION].audio
+    ranked = [n for n, own in found.values() if VALIDATION in own or (can_decode and None in own)]
+    models = {}
+    for name, own in sorted(found.values(), key=lambda pair: pair[0]):
+        # One model without a validation score would keep every strategy from ranking the pool.
+        if ranked and name not in ranked:
+            skipped |= {f.path: f"no validation captions are named {name!r}" for f in own.values()}
+            continue
+        recorded = [file.rl for file in own.values() if isinstance(file.rl, bool)]
+        guessed = (
+            not recorded and bool(whole_words("rl scst").search(name)) and not _NO_RL.search(name)
         )
+        fields = INFERRED
+        for file in own.values():
+            fields = fields.over(file.fields)
+        paths = {split: file.path for split, file in own.items() if split}
+        folder = own[None].path if None in own else None
+        models[name] = DraftModel(paths, folder, guessed or any(recorded[:1]), guessed, fields)
+        words = [{*map(folded, _name_parts(own[split]))} for split in paths]
+        if len(words) == 2 and words[0] - words[1] and words[1] - words[0]:
+            log.warning("Took %s and %s for one system, by their names.", *paths.values())
+    return models
 
 
-def _marked(systems: Mapping[str, System], patterns: Collection[str]) -> set[str]:
-    marked = set()
+def _mark_rl(models: dict[str, DraftModel], patterns: Sequence[str]) -> None:
     for pattern in patterns:
         exact = [
             name
-            for name, system in systems.items()
-            if name == pattern or any(pattern in (str(p), p.name, p.stem) for p in system.paths)
+            for name, model in models.items()
+            if pattern in (name, *(t for p in model.paths for t in (str(p), p.name, p.stem)))
         ]
-        matching = exact or [name for name in systems if fnmatchcase(name, pattern)]
-        if not matching:
-            raise AacselError(f"--rl: {settings.unknown('model', pattern, systems)}")
-        marked.update(matching)
-    return marked
+        if not (names := exact or [name for name in models if fnmatchcase(name, pattern)]):
+            raise AacselError(f"{setting('rl')}: {settings.unknown('model', pattern, models)}")
+        models |= {name: replace(models[name], rl=True, rl_guessed=False) for name in names}
 
 
-def _model(name: str, system: System, marked: bool) -> FoundModel:
-    guessed = not marked and system.recorded_rl is None and names.suggests_rl(name)
-    fields = INFERRED
-    for file in system.files.values():
-        fields = fields.over(file.fields)
-    return FoundModel(
-        {split: file.path for split, file in system.files.items()},
-        _path(system.folder),
-        marked or guessed or bool(system.recorded_rl),
-        guessed,
-        fields,
-    )
-
-
-def _warn_of_gaps(project: FoundProject) -> None:
-    has_captions = any(model.predictions for model in project.models.values())
-    if not project.has_references:
+def _warn(draft: Draft) -> None:
+    for path, why in list(draft.skipped.items())[:_SKIPS_NAMED]:
+        log.warning("Skipped %s: %s.", path, why)
+    if len(draft.skipped) > _SKIPS_NAMED:
+        log.warning("Skipped %d in all. The file lists them.", len(draft.skipped))
+    again = f"{setting('refs')} and {setting('force', True)}"
+    if not draft.has_references and TEST in draft.data and draft.data[TEST].references:
         log.warning(
-            "Found no references, and scores need them. Name them as validation under [data], or "
-            "run this again with --refs FILE --force."
+            "%s is for test clips, so no ensemble is chosen on it. To choose on it all the same, "
+            "with cross-fitted scores, run this again with %s.",
+            *(draft.data[TEST].references, again),
         )
-    elif not (has_captions or project.data[VALIDATION].audio):
-        log.warning(
-            "The models have no captions, and the references no audio to make them from. Give the "
-            "folder of audio too, and run this again with --force."
-        )
-    for name, split in project.data.items():
+    elif not draft.has_references:
+        log.warning("Found no references, and scores need them. Run this again with %s.", again)
+    for name, split in draft.data.items():
         if split.missing:
             log.warning(
-                "The %s captions lack %d of the %d clips in %s: %s. The project uses the others "
-                "(overlap = true), so its scores compare only with those on the same clips.",
-                *(name, len(split.missing), split.clips, split.references, examples(split.missing)),
+                "The %s captions lack %d of %d clips: %s. The project uses the others.",
+                *(name, len(split.missing), split.clips, examples(split.missing)),
             )
-    if TEST in project.data:
-        can_decode = project.data[TEST].audio is not None
+        models = draft.models.items()
         if lacking := [
-            name
-            for name, model in project.models.items()
-            if TEST not in model.predictions and not (can_decode and model.folder)
+            n for n, m in models if name not in m.predictions and not (m.folder and split.audio)
         ]:
-            log.warning("Found no test captions for %s.", examples(lacking))
+            log.warning(
+                "Found no %s captions for %s, or audio and weights to make them.",
+                name,
+                examples(lacking),
+            )

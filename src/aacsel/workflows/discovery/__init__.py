@@ -1,1 +1,0 @@
-"""Work out a project from the files in a folder, for `aacsel init`."""
