@@ -84,6 +84,28 @@ def test_every_metric_gives_a_batch_what_it_gives_a_system(monkeypatch, takes_ro
     assert scorer.per_clip([], [])["fense"].shape == (0,)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_references_that_come_with_a_batch_score_as_prepared_ones(seed):
+    references, names, captions = random_batch(seed)
+    settings = {"metrics": "bleu,rouge_l,cider_d,spider_fl", "scorer": "builtin", "end_token": True}
+    prepared = aacsel.Scorer(references, **settings)
+    streaming = pickle.loads(pickle.dumps(aacsel.Scorer(corpus=references, **settings)))
+    names, captions = names[:4], captions[:4]
+    own = {name: references[name] for name in names}
+    expected = prepared.per_clip(names, captions)
+    for found in (
+        streaming.per_clip(captions=captions, references=[references[name] for name in names]),
+        streaming.per_clip(names, captions, references=own),
+        prepared.per_clip(names, captions, references=own),
+    ):
+        for metric, values in expected.items():
+            assert found[metric] == pytest.approx(values), metric
+
+
+def test_a_lone_surrogate_has_a_signature():
+    assert "refs:" in aacsel.Scorer([["x \ud800"], ["y"]], "bleu_1", tokenize=False).signature
+
+
 def test_a_corpus_gives_the_document_frequencies():
     references, names, captions = random_batch(1)
     expected = aacsel.Scorer(references, "cider_d").per_clip(names[:1], captions[:1])["cider_d"]
@@ -151,6 +173,23 @@ def test_evaluate_equals_aac_metrics(preprocess):
             assert ours[key].tolist() == pytest.approx(values.tolist()), key
 
 
+@pytest.mark.parametrize("metrics", ["bleu", {"rouge_l", "bleu"}, ("cider_d",)], ids=str)
+def test_evaluate_takes_aac_metrics_positional_arguments(metrics):
+    arguments = TEXTS, LISTS, False, metrics, None, None, None, "cpu", 0
+    ours, expected = aacsel.evaluate(*arguments)[0], theirs("evaluate")(*arguments)[0]
+    assert ours == pytest.approx({key: float(value) for key, value in expected.items()})
+
+
+def test_evaluate_runs_aac_metrics_callables_and_a_preprocessing_function():
+    found, _ = aacsel.evaluate(TEXTS, LISTS, metrics=[theirs("rouge_l")])
+    assert float(found["rouge_l"]) == pytest.approx(
+        aacsel.evaluate(TEXTS, LISTS, True, "rouge_l")[0]["rouge_l"]
+    )
+    assert aacsel.evaluate(TEXTS, LISTS, lambda texts: ["x"] * len(texts), "rouge_l")[0] == {
+        "rouge_l": 1
+    }
+
+
 def test_evaluate_gives_the_sentence_model_tokens_as_aac_metrics_does():
     model = write_sentence_model("tiny", lower=False)
     corpus, clips = aacsel.evaluate(TEXTS, LISTS, metrics="fense", sentence_model=model)
@@ -207,7 +246,6 @@ def cider_scorer():
             lambda: aacsel.score(GOOD, REFERENCES, metrics="meteor", scorer="builtin"),
             '`scorer="auto"`',
         ),
-        (lambda: aacsel.select({"a": GOOD}, REFERENCES), "`strategy`"),
         (
             lambda: aacsel.select({"a": GOOD}, REFERENCES, strategy="top-k", options={"k": 3}),
             '`options={"k": 1}`',
@@ -217,7 +255,13 @@ def cider_scorer():
         (lambda: aacsel.evaluate(TEXTS, LISTS[1:]), "candidates and mult_references .* 4 and 3"),
         (lambda: aacsel.evaluate("a dog", LISTS), "candidates must be a list"),
         (lambda: aacsel.evaluate(TEXTS, [[None]] * 4), r"mult_references\[0\]\[0\] must be text"),
-        (lambda: aacsel.evaluate(TEXTS, LISTS, preprocess=list), "preprocess takes no function"),
+        (lambda: aacsel.evaluate(TEXTS, LISTS, metrics="clap_sim"), "another measure"),
+        (lambda: aacsel.Scorer(None, "bleu").per_clip([0], ["a"]), "has no references"),
+        (
+            lambda: aacsel.Scorer(None, "cider_d").per_clip(None, TEXTS, references=LISTS),
+            "`corpus`",
+        ),
+        (lambda: cider_scorer().per_clip(None, TEXTS, references=LISTS[1:]), "and references"),
         (lambda: cider_scorer().score(dict.fromkeys(GOOD)), "captions has no text for 4 clips"),
         (lambda: aacsel.Scorer({}), "references holds no clips"),
         (lambda: cider_scorer().per_clip(list(GOOD), TEXTS[1:]), "captions and clip_names"),
@@ -256,7 +300,6 @@ def test_results_have_exported_types_and_short_reprs():
         ),
         aacsel.Captions: (chosen.captions, "and 37 more"),
         aacsel.Scorer: (aacsel.Scorer(references, "bleu_1,fer"), "40 clips: bleu_1, ≈fer"),
-        aacsel.Ensemble: (aacsel.Ensemble(), "no members"),
         aacsel.Comparison: (
             aacsel.compare(systems["m0"], systems["m1"], references),
             "spider_fl ≈",

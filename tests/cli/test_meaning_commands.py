@@ -108,6 +108,7 @@ def test_setup_refuses_a_copy_that_was_cut_short(cli):
 def test_the_flag_the_project_and_python_name_the_same_model(cli):
     outcome = cli(*SCORE, "--sentence-model", "tiny", "--json")
     assert {"sbert_sim", "fense"} <= set(outcome.json["systems"][0]["estimated"])
+    assert outcome.json["by"] == "fense"
     assert re.search(r"SBERT-sim +≈", cli(*SCORE, "--sentence-model", "tiny").out)
     report = aacsel.score(["a.csv"], "refs.csv", metrics="fense", sentence_model=Path("tiny"))
     assert report.systems[0].scores == {"fense": scores(outcome)["fense"]}

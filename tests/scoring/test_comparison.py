@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_rel
 
 import aacsel
 from aacsel.scoring import resampling
-from samples import BROKEN, GOOD, REFERENCES
+from samples import BROKEN, GOOD, REFERENCES, VAGUE
 from support import shared
 
 
@@ -20,6 +21,60 @@ def test_equally_good_systems_differ_about_one_time_in_twenty():
     (totals,) = resampling.resampled_totals([gaps], 1000, seed=0)
     p_values = np.array(list(map(resampling.paired_p_value, gaps.sum(axis=0), totals.T)))
     assert 0.03 < (p_values < 0.05).mean() < 0.075
+
+
+def p_values_against_the_best(values):
+    """The p-values of [clips, systems] scores."""
+    values = values[:, np.argsort(-values.mean(axis=0))]
+    (totals,) = resampling.resampled_totals([values], 400, seed=0)
+    return resampling.all_pairs_p_values(values.sum(axis=0), totals.T, len(values))
+
+
+@pytest.mark.parametrize("clips", [20, 150])
+def test_the_best_of_twelve_equal_systems_stands_out_in_at_most_one_trial_of_twenty(clips):
+    random = np.random.RandomState(3)
+    trials = [p_values_against_the_best(random.exponential(size=(clips, 12))) for _ in range(400)]
+    assert 0 < np.mean([min(p_values) < 0.05 for p_values in trials]) <= 0.05
+
+
+@pytest.mark.parametrize("clips", [5, 12, 200])
+def test_one_pair_gets_the_p_value_of_a_paired_t_test(clips):
+    values = np.random.RandomState(clips).normal([2 / clips**0.5, 0], size=(clips, 2))
+    (totals,) = resampling.resampled_totals([values], 20_000, seed=0)
+    (found,) = resampling.all_pairs_p_values(values.sum(axis=0), totals.T, clips)
+    assert found == pytest.approx(ttest_rel(*values.T).pvalue, rel=0.08)
+
+
+def test_a_system_that_is_worse_still_stands_out_and_a_twin_never_does():
+    values = np.random.RandomState(4).normal(size=(500, 12))
+    values[:, :2], values[:, 2] = values[:, :1] + 0.05, values[:, 2] - 0.4
+    p_values = p_values_against_the_best(values + np.eye(12)[:2].sum(axis=0) * 0.1)
+    assert p_values[0] == 1 and p_values[-1] < 0.01
+
+
+def test_only_a_baseline_that_was_not_named_is_corrected_for_its_choice():
+    systems = {"a": GOOD, "b": BROKEN, "c": VAGUE}
+    picked, named = (
+        aacsel.score(systems, REFERENCES, metrics="rouge_l", baseline=b) for b in (None, "a")
+    )
+    assert picked.baseline == named.baseline
+    assert "picking the best" in picked.test and "Holm" in named.test
+    ours, theirs = (one.systems[1].versus_baseline["rouge_l"] for one in (picked, named))
+    assert ours.difference == theirs.difference and ours.p_value != theirs.p_value
+
+
+@pytest.mark.parametrize(
+    ("arguments", "by"),
+    [
+        ({}, "spider_fl"),
+        ({"metrics": "rouge_l,cider_d,spider_fl"}, "rouge_l"),
+        ({"metrics": "bleu,cider_d"}, "bleu_4"),
+        ({"metrics": "cider_d", "by": "FER"}, "fer"),
+    ],
+)
+def test_systems_are_ranked_by_the_metric_that_is_named_first(arguments, by):
+    report = aacsel.score({"b": BROKEN, "good": GOOD}, REFERENCES, scorer="builtin", **arguments)
+    assert (report.ranked_by, report.to_json()["by"], report.baseline) == (by, by, "good")
 
 
 def test_holm_on_a_worked_example():

@@ -12,7 +12,7 @@ OFFICIAL_SENTENCE_MODEL = "sentence-transformers/paraphrase-TinyBERT-L6-v2"
 _metric = partial(MetricComponent, takes_rows=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Corpus:
     """References that a Python call gives, as tokens."""
 

@@ -7,6 +7,7 @@ import typer
 
 from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show, stderr
+from aacsel.cli.score import RankedBy
 
 WORSE = 3
 
@@ -15,12 +16,7 @@ def compare(
     a: Annotated[Path, typer.Argument(help="The captions to compare against; - is stdin.")],
     b: Annotated[Path, typer.Argument(help="The new captions. Each difference is B minus A.")],
     refs: flags.Refs = None,
-    by: Annotated[
-        str | None,
-        typer.Option(
-            metavar="METRIC", help="What decides. Default: spider_fl, unless --metrics lacks it."
-        ),
-    ] = None,
+    by: RankedBy = None,
     fail_below: Annotated[
         float | None,
         typer.Option(metavar="DELTA", help="Exit 3 if B is worse than A by more than this."),

@@ -9,6 +9,14 @@ from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
 
 _FLAGGED_SHOWN_FOR_ONE, _FLAGGED_SHOWN_FOR_SEVERAL = 20, 3
+RankedBy = Annotated[
+    str | None,
+    typer.Option(
+        metavar="METRIC",
+        help="What to rank and test by. Default: the first of --metrics, else FENSE where it is "
+        "scored, else SPIDEr-FL.",
+    ),
+]
 
 
 def score(
@@ -17,20 +25,22 @@ def score(
     ],
     refs: flags.Refs = None,
     metrics: flags.Metrics = None,
+    by: RankedBy = None,
     scorer: flags.Scorer = "auto",
     sentence_model: flags.SentenceModel = None,
     audio: flags.AudioFolder = None,
     clap_model: flags.ClapModel = None,
     device: flags.Device = "auto",
     per_clip: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Write each clip's scores.")
+        Path | None, typer.Option(metavar="CSV", help="Write each clip's scores and details.")
     ] = None,
     table: Annotated[
         str | None,
         typer.Option(metavar="FORM", help="Print a table as markdown, latex, latex-full or csv."),
     ] = None,
     flagged: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Flagged captions to show per system.")
+        int | None,
+        typer.Option(min=0, metavar="N", help="Captions to show for each kind of finding."),
     ] = None,
     errors: Annotated[
         bool, typer.Option("--errors", help="Show which sounds each system misses and adds.")
@@ -61,6 +71,7 @@ def score(
         files,
         refs,
         metrics=metrics,
+        by=by,
         scorer=scorer,
         sentence_model=sentence_model,
         audio=audio,

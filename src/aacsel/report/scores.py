@@ -80,7 +80,7 @@ def _comparison(report: ScoreReport) -> Table:
 
 
 def _test_note(report: ScoreReport) -> str:
-    return f"* differs from {report.baseline} (paired bootstrap, Holm-corrected p < 0.05)."
+    return f"* differs from {report.baseline} ({report.test}, p < 0.05)."
 
 
 def _details(system: SystemResult, name: str, most: int) -> list[Block]:
@@ -147,7 +147,7 @@ def _paper_table(report: ScoreReport) -> Table:
 def _notes(report: ScoreReport) -> list[str]:
     notes = [*report.notes, *([estimate_note(report.estimated)] if report.estimated else [])]
     if report.baseline:
-        notes.append("A star marks a difference from the baseline (paired bootstrap, Holm, 0.05).")
+        notes.append(f"A star marks a difference from the baseline ({report.test}, 0.05).")
     return notes
 
 

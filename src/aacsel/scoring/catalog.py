@@ -12,6 +12,7 @@ from aacsel.plugins import registry
 from aacsel.plugins.inventory import name_key as name_key
 from aacsel.scoring.metrics import sentence_files
 from aacsel.support import settings
+from aacsel.support.spelling import setting
 
 ScorerName = Literal["auto", "builtin", "official"]
 
@@ -68,8 +69,15 @@ def score_names(spellings: str | Sequence[str]) -> list[str]:
         family = [m for m in _metrics() if m.name == spelling.lower() and len(m.scores) > 1]
         names += family[0].scores if family else [score_name(spelling)]
     if not names:
-        raise AacselError("No metric is named. Try --metrics cider_d,spider_fl.")
+        raise AacselError(f"No metric is named. Try {setting('metrics', 'cider_d,spider_fl')}.")
     return list(dict.fromkeys(names))
+
+
+def ranking_score(by: str | None, metrics: str | Sequence[str] | None) -> str | None:
+    """`by`, else the first of the `metrics`. `bleu` stands for BLEU-4."""
+    if by is None and metrics is not None:
+        by = next(iter(settings.convert(tuple[str, ...], metrics, "metrics")), None)
+    return None if by is None else score_names("bleu_4" if by.lower() == "bleu" else [by])[0]
 
 
 def lower_is_better(name: str) -> bool:
@@ -163,12 +171,12 @@ def _provider(name: str, mode: ScorerName) -> MetricComponent:
     offers = [metric for metric in _metrics() if name in metric.score_names]
     if not offers:
         raise AacselError(f"No installed metric gives {name}. Install aacsel again, with pip.")
-    problems = []
+    problems, auto = [], setting("scorer", "auto")
     for metric in sorted(offers, key=lambda metric: metric.tier == "estimate"):
         if metric.tier == "official" and mode == "builtin":
-            problems.append("It has no built-in part: use --scorer auto, and see `aacsel doctor`.")
+            problems.append(f"It has no built-in part: use {auto}, and see `aacsel doctor`.")
         elif metric.tier == "estimate" and mode == "official":
-            problems.append("It has only an estimate. Use --scorer auto.")
+            problems.append(f"It has only an estimate. Use {auto}.")
         elif problem := _problem(metric):
             problems.append(problem)
         else:

@@ -18,12 +18,14 @@ from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
 from aacsel.support import settings
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
 DEFAULT_RESAMPLES = 2000
 MAX_RESAMPLES = 1_000_000
 SIGNIFICANCE = 0.05
+_FEWEST_FOR_ERRORS = 500
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Difference:
     difference: float
     interval: tuple[float, float]
     p_value: float
-    """Holm-corrected for the number of systems that are compared with the baseline."""
+    """Corrected for the number of systems, and for picking the baseline if it was picked."""
     significant: bool
 
 
@@ -95,6 +97,8 @@ class ScoreReport:
     """Standard scores that could not be had, each with how to get it."""
     ranked_by: str
     baseline: str | None
+    picked: bool = False
+    """Whether the tests allow for a baseline that was picked on these clips."""
     notes: Sequence[str] = ()
     """Sentences that go under its table."""
     named: Sequence[str] = ()
@@ -107,6 +111,12 @@ class ScoreReport:
         scores = catalog.brief(best.scores, self.estimated, self.ranked_by)
         return f"<ScoreReport of {what if several else f'{best.name} on {clips}'}: {scores}>"
 
+    @property
+    def test(self) -> str:
+        """The test's name, for a note under a table."""
+        correction = "corrected for picking the best" if self.picked else "Holm-corrected"
+        return f"paired bootstrap, {correction}"
+
     def ranked(self) -> list[SystemResult]:
         return sorted(self.systems, key=lambda s: rank_key(self.ranked_by, s.scores, s.name))
 
@@ -114,6 +124,7 @@ class ScoreReport:
         return {
             "format": 1,
             "signature": self.signature,
+            "by": self.ranked_by,
             "baseline": self.baseline,
             "absent": dict(self.absent),
             "systems": [system.to_json(self.estimated) for system in self.systems],
@@ -128,20 +139,24 @@ def rank_key(metric: str, scores: Mapping[str, float], name: str) -> tuple[float
 
 def headline(scores: Sequence[str]) -> str:
     """The score that systems are ranked by, unless the user names one."""
-    return next((name for name in ("spider_fl", "spider", "cider_d") if name in scores), scores[0])
+    leading = ("fidelity", "fense", "spider_fl", "spider", "cider_d")
+    return next((name for name in leading if name in scores), scores[0])
 
 
 def compare(
     scorer: Scorer,
     systems: Mapping[str, Mapping[str, str]],
     *,
+    by: str | None = None,
     baseline: str | None = None,
+    picked: bool = False,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
     errors_on: Sequence[Clip] = (),
 ) -> ScoreReport:
-    """Score each system's captions, and test each against `baseline` or else the best.
+    """Score each system's captions, and test each against `baseline` or else the best by `by`.
 
+    `picked` says that the `baseline` was chosen for its scores on these same clips.
     Given the scorer's clips as `errors_on`, each system also gets its errors by sound.
     """
     if baseline is not None and baseline not in systems:
@@ -149,12 +164,16 @@ def compare(
     if not 0 <= resamples <= MAX_RESAMPLES or not 0 <= seed < 2**32:
         raise AacselError(f"Use 0 to {MAX_RESAMPLES:,} resamples and a seed from 0 to 2^32 - 1.")
     scored = {name: scorer.score(captions) for name, captions in systems.items()}
-    ranked_by = headline(scorer.plan.scores)
+    ranked_by = by or headline(scorer.plan.scores)
+    # Two systems make one pair, whichever of them is the baseline.
+    picked = (picked or baseline is None) and len(systems) > 2
     signature = scorer.signature
     samples: dict[str, dict[str, NDArray[np.float64]]] = {name: {} for name in scored}
     differences: dict[str, dict[str, Difference]] = {}
     # One clip resamples to itself, which would look like certainty.
     if resamples and len(scorer.clips) > 1:
+        # A standard error from a handful of resamples could be near zero by chance.
+        resamples = max(resamples, _FEWEST_FOR_ERRORS) if picked else resamples
         signature += f"|bootstrap:{resamples}|seed:{seed}"
         # By name, so that the order of a file's rows does not move an interval.
         by_name = sorted(range(len(scorer.clips)), key=scorer.clips.__getitem__)
@@ -164,9 +183,11 @@ def compare(
         if len(scored) > 1:
             scores = {name: system.scores for name, system in scored.items()}
             baseline = baseline or min(scored, key=lambda n: rank_key(ranked_by, scores[n], n))
-            differences = _differences(scores, samples, baseline)
-            if (len(scored) - 1) / (resamples + 1) >= SIGNIFICANCE:
-                log.warning("Too few resamples for any test to be significant. Raise --resamples.")
+            picked_on = len(scorer.clips) if picked else None
+            differences = _differences(scores, samples, baseline, picked_on)
+            if not picked and (len(scored) - 1) / (resamples + 1) >= SIGNIFICANCE:
+                fix = setting("resamples")
+                log.warning("Too few resamples for any test to be significant. Raise %s.", fix)
     errors = errors_by_sound(systems, errors_on) if errors_on else {}
     results = [
         SystemResult(
@@ -179,19 +200,27 @@ def compare(
         for name, system in scored.items()
     ]
     tested = baseline if differences else None
-    return ScoreReport(signature, results, scorer.estimated, scorer.plan.absent, ranked_by, tested)
+    absent = scorer.plan.absent
+    return ScoreReport(signature, results, scorer.estimated, absent, ranked_by, tested, picked)
 
 
 def _differences(
     scores: Mapping[str, Mapping[str, float]],
     samples: Mapping[str, Mapping[str, NDArray[np.float64]]],
     baseline: str,
+    picked_on: int | None,
 ) -> dict[str, dict[str, Difference]]:
+    """`picked_on` is the number of clips, if the baseline was picked on them."""
     others: dict[str, dict[str, Difference]] = {name: {} for name in scores if name != baseline}
     for metric, base in scores[baseline].items():
         gaps = [scores[name][metric] - base for name in others]
         spreads = [samples[name][metric] - samples[baseline][metric] for name in others]
-        p_values = resampling.holm(list(map(resampling.paired_p_value, gaps, spreads)))
+        if picked_on:
+            names = [baseline, *others]
+            own, drawn = (np.array([one[n][metric] for n in names]) for one in (scores, samples))
+            p_values = resampling.all_pairs_p_values(own, drawn, picked_on)
+        else:
+            p_values = resampling.holm(list(map(resampling.paired_p_value, gaps, spreads)))
         for name, gap, spread, p in zip(others, gaps, spreads, p_values, strict=True):
             others[name][metric] = Difference(gap, resampling.interval(spread), p, p < SIGNIFICANCE)
     return others

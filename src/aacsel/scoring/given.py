@@ -64,6 +64,17 @@ def given_references(
     return found
 
 
+def distinct_clips(lists: Sequence[Any]) -> tuple[list[int], dict[int, tuple[str, ...]]]:
+    """From each caption's references: its clip's name, and the references by name.
+
+    Samples of one clip repeat its references, and those are prepared once.
+    """
+    first: dict[tuple[str, ...], int] = {}
+    texts = (tuple(captions_in(one, f"references[{place}]")) for place, one in enumerate(lists))
+    names = [first.setdefault(one, place) for place, one in enumerate(texts)]
+    return names, {place: one for one, place in first.items()}
+
+
 def require_one_each(**lists: Sized) -> None:
     (first, ours), (second, theirs) = lists.items()
     if len(ours) != len(theirs):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from random import Random
 
@@ -9,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _DRAWS_AT_ONCE = 2**16
+_TIE = 1e-12
+"""A smaller difference is rounding noise, so that equal systems get a p of 1."""
 
 
 def resampled_totals(
@@ -42,9 +45,29 @@ def interval(samples: NDArray[np.float64]) -> tuple[float, float]:
 
 def paired_p_value(difference: float, resampled: NDArray[np.float64]) -> float:
     """Two-sided: how often chance alone moves the difference as far as it is from zero."""
-    # The tolerance makes rounding noise a tie, so that equal systems get 1.
-    as_far = np.abs(resampled - difference) >= abs(difference) - 1e-12
+    as_far = np.abs(resampled - difference) >= abs(difference) - _TIE
     return (1 + int(as_far.sum())) / (1 + len(resampled))
+
+
+def all_pairs_p_values(
+    scores: NDArray[np.float64], resampled: NDArray[np.float64], clips: int
+) -> list[float]:
+    """Each system against the first, which was picked on these clips.
+
+    Any pair might have been the one to test, so Holm's correction covers them all. That needs
+    smaller p-values than counting can give, so each pair gets a t-test, with its standard error
+    from `resampled`, [systems, resamples].
+    """
+    noise = resampled - scores[:, None]
+    products = noise @ noise.T / noise.shape[1]
+    one, other = np.triu_indices(len(scores), 1)
+    variances = products[one, one] + products[other, other] - 2 * products[one, other]
+    gaps = np.maximum(np.abs(scores[one] - scores[other]) - _TIE, 0)
+    # Wallace's (1959) normal deviate for Student's t. Resampling makes a variance (n - 1) / n of
+    # the unbiased one, so t² / (n - 1) is this ratio.
+    ratios, freedom = gaps**2 / np.maximum(variances, _TIE**2) / clips, clips - 1
+    deviates = np.sqrt(freedom * np.log1p(ratios)) * (8 * freedom + 1) / (8 * freedom + 3)
+    return holm([math.erfc(z / math.sqrt(2)) for z in deviates])[: len(scores) - 1]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import takewhile
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -27,6 +30,7 @@ from aacsel.scoring.details import Detail, Details, named_details, reason_name
 from aacsel.scoring.given import (
     ClipRows,
     ReferenceSource,
+    distinct_clips,
     given_references,
     given_texts,
     listed,
@@ -36,7 +40,7 @@ from aacsel.scoring.metrics.cider import CutOff
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.tokenizer import prepare, split
-from aacsel.support.arguments import names_arguments
+from aacsel.support.devices import metrics_on
 from aacsel.support.settings import counted
 
 MetricOptions = Mapping[str, Mapping[str, Any]]
@@ -261,12 +265,12 @@ class Scorer:
     Without `tokenize`, texts are only split at spaces. `options` holds the settings of each
     metric, by its name. `audio` holds the clips, for a metric that listens to them. With `cached`,
     `score` keeps each caption's statistics, so that a consensus of scored captions is free.
+    The metrics' models run on `device`. Without `references`, each batch must bring its own.
     """
 
-    @names_arguments
     def __init__(
         self,
-        references: ReferenceSource,
+        references: ReferenceSource | None = None,
         metrics: str | Sequence[str] | None = None,
         scorer: str = "auto",
         options: MetricOptions | None = None,
@@ -279,10 +283,10 @@ class Scorer:
         sentence_model: str | Path | None = None,
         name_field: str | None = None,
         reference_field: str | Sequence[str] = (),
+        device: object = None,
     ) -> None:
         fields = FieldNames.of(name_field, None, reference_field)
-        references = given_references(references, "references", fields)
-        self._tokenize = tokenize
+        self._tokenize, self._device = tokenize, device
         self._prepare = cache(prepare if tokenize else split)
         options = with_model(options or {}, sentence_model)
         cider: dict[str, object] = {"end_token": True} if end_token else {}
@@ -293,7 +297,15 @@ class Scorer:
         if cider:
             options["cider_d"] = {**options.get("cider_d", {}), **cider}
         self.plan = catalog.plan(metrics, scorer, options)
-        self.clips = list(references)
+        self._mode, self._options = scorer, options
+        self._has_warned = False
+        self._kind = _CachedMetric if cached else PreparedMetric
+        self._audio = {clip.name: clip for clip in audio}
+        self._widths: dict[MetricComponent, int] = {}
+        self._take({} if references is None else given_references(references, "references", fields))
+
+    def _take(self, references: Mapping[Any, Sequence[str]]) -> None:
+        self.clips, self._rows = list(references), ClipRows(list(references))
         self._references = [
             [caption for caption in map(self._prepare, texts) if caption.tokens]
             for texts in references.values()
@@ -304,16 +316,28 @@ class Scorer:
                 f"{counted(len(bare), 'clip has', 'clips have')} no reference caption: "
                 f"{examples(list(map(str, bare)))}. Add their references, or remove those clips."
             )
-        self._mode, self._options = scorer, options
-        self._rows = ClipRows(self.clips)
-        self._has_warned = False
-        self._kind = _CachedMetric if cached else PreparedMetric
-        self._audio = {clip.name: clip for clip in audio}
         self._whole: tuple[Scorer, Sequence[int]] | None = None
-        # Scorers of other metrics on the same clips share these two.
+        # Scorers of other metrics on the same clips share these, and the widths.
         self._prepared: dict[MetricComponent, PreparedMetric] = {}
-        self._widths: dict[MetricComponent, int] = {}
-        self._metrics = {component: self._metric(component) for component in self.plan.metrics}
+        self._metrics = {one: self._metric(one) for one in self.plan.metrics if references}
+
+    def _on_batch(self, references: Mapping[Any, Sequence[str]]) -> Scorer:
+        """A scorer of these references, with this one's document frequencies."""
+        batch, cider = copy.copy(self), self._options.get("cider_d", {})
+        if "corpus" not in cider and any(part.name == "cider_d" for part in self.plan.metrics):
+            if not self.clips:
+                raise AacselError(
+                    "CIDEr-D takes no weights from a batch. Give the Scorer a `corpus`, such as "
+                    "the training references or some thousands of them."
+                )
+            batch._options = {**self._options, "cider_d": {**cider, "corpus": self._corpus}}
+        batch._prepare, batch._kind = cache(self._prepare.__wrapped__), PreparedMetric
+        batch._take(references)
+        return batch
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        return Corpus(tuple(tuple(one.tokens for one in clip) for clip in self._references))
 
     def __copy__(self) -> Scorer:
         other = object.__new__(type(self))
@@ -324,13 +348,14 @@ class Scorer:
         """Only what it was made from, since models and Java processes cannot be pickled."""
         texts = ([caption.text for caption in clip] for clip in self._references)
         return {
-            "references": dict(zip(self.clips, texts, strict=True)),
+            "references": dict(zip(self.clips, texts, strict=True)) or None,
             "metrics": self.plan.scores,
             "scorer": self._mode,
             "options": self._options,
             "audio": list(self._audio.values()),
             "cached": self._kind is _CachedMetric,
             "tokenize": self._tokenize,
+            "device": self._device,
         }
 
     def __setstate__(self, arguments: dict[str, Any]) -> None:
@@ -349,13 +374,14 @@ class Scorer:
             if isinstance(metric := whole._metric(component), _CachedMetric):
                 return metric.on(rows)
         clips = [self._audio.get(name) or Clip(name) for name in self.clips]
-        self._prepared[component] = self._kind(component, self._references, self._options, clips)
-        return self._prepared[component]
+        with metrics_on(self._device):
+            metric = self._kind(component, self._references, self._options, clips)
+        return self._prepared.setdefault(component, metric)
 
     def with_metrics(self, metrics: Sequence[str]) -> Scorer:
         """A scorer of the same clips, which repeats none of this one's work."""
         other = copy.copy(self)
-        other.plan = catalog.plan(metrics, self._mode)
+        other.plan = replace(catalog.plan(metrics, self._mode), absent=self.plan.absent)
         other._metrics = {component: self._metric(component) for component in other.plan.metrics}
         return other
 
@@ -385,25 +411,33 @@ class Scorer:
     def signature(self) -> str:
         # Neither clip names nor any order changes a score, so they do not change the digest.
         clips = ("\t".join(sorted(" ".join(c.tokens) for c in clip)) for clip in self._references)
-        digest = hashlib.sha256("\n".join(sorted(clips)).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(
+            "\n".join(sorted(clips)).encode(errors="surrogatepass")
+        ).hexdigest()[:8]
         parts = [f"{part.name}:{metric.version}" for part, metric in self._metrics.items()]
         start = [f"aacsel:{__version__}", f"clips:{len(self.clips)}", f"refs:{digest}"]
         start.append("tok:ptb" if self._tokenize else "tok:none")
         return "|".join([*start, *parts])
 
-    @names_arguments
     def per_clip(
         self,
-        clip_names: Iterable[Hashable],
-        captions: Iterable[str],
+        clip_names: Iterable[Hashable] | None = None,
+        captions: Iterable[str] = (),
         *,
+        references: Mapping[Any, Any] | Sequence[Sequence[str]] | None = None,
         ended: Iterable[bool] | None = None,
     ) -> dict[str, Floats]:
         """By metric, an array with each caption's score for the clip of the name beside it.
 
-        Names may repeat. `ended` is false for a sample that was cut off before its end token.
+        Names may repeat. `references` are for this batch alone: by name, or a list for each
+        caption, which then needs no name. `ended` is false for a sample that was cut off.
         """
-        names, texts = listed(clip_names, "clip_names"), given_texts(captions, "captions")
+        texts = given_texts(captions, "captions")
+        if references is not None and not isinstance(references, Mapping):
+            lists = listed(references, "references")
+            require_one_each(captions=texts, references=lists)
+            clip_names, references = distinct_clips(lists)
+        names = listed(clip_names, "clip_names")
         require_one_each(captions=texts, clip_names=names)
         # Samples are seldom seen again, so they stay out of the cache of `_prepare`.
         prepared = list(map(prepare if self._tokenize else split, texts))
@@ -413,23 +447,33 @@ class Scorer:
             prepared = [c if end else CutOff(*c) for c, end in zip(prepared, ended, strict=True)]
         if not prepared:
             return {name: np.zeros(0) for name in self.plan.scores}
-        rows = self._rows_of(names)
+        scorer = self
+        if references is not None:
+            scorer = self._on_batch(given_references(references, "references"))
+        rows = scorer._rows_of(names)
         if not self._has_warned:
             self._has_warned = True
-            warn_of_estimates(self.estimated)
+            warn_of_estimates(scorer.estimated)
         scores: dict[str, Floats] = {}
-        for metric in self._metrics.values():
-            scores.update(metric.aggregate(metric.values_at(rows, prepared, scores), 1))
+        with metrics_on(self._device):
+            for metric in scorer._metrics.values():
+                scores.update(metric.aggregate(metric.values_at(rows, prepared, scores), 1))
         return {name: scores[name] for name in self.plan.scores}
 
     def _rows_of(self, names: Sequence[Any]) -> Indices:
+        self._require_references()
         try:
             return np.fromiter(map(self._rows.__getitem__, names), np.intp, len(names))
         except TypeError as error:
             raise AacselError(f"clip_names must be a flat list of names ({error}).") from None
 
+    def _require_references(self) -> None:
+        if not self.clips:
+            raise AacselError("This Scorer has no references. Pass `references` to it or per_clip.")
+
     def score(self, captions: Mapping[str, str]) -> SystemScores:
         """`captions` must hold every clip of the references, under the same name."""
+        self._require_references()
         ordered: dict[str, Any] = {name: captions.get(name) for name in self.clips}
         if bare := [str(name) for name, text in ordered.items() if not isinstance(text, str)]:
             raise AacselError(
@@ -442,7 +486,8 @@ class Scorer:
         details: dict[str, Details] = {}
         estimates = self._estimates()
         for component, metric in self._metrics.items():
-            found = metric.statistics(prepared, per_clip)
+            with metrics_on(self._device):
+                found = metric.statistics(prepared, per_clip)
             self._widths[component] = found.values.shape[1]
             blocks.append(found.values)
             per_clip.update(metric.aggregate(found.values, 1))
@@ -464,6 +509,15 @@ class Scorer:
         return {name: scores[name] for name in self.plan.scores}
 
 
+def callers_level() -> int:
+    """The `stacklevel` that puts a warning at the line that called into aacsel."""
+    frames = takewhile(
+        lambda at: at[0].f_globals.get("__name__", "").startswith("aacsel."),
+        walk_stack(sys._getframe()),
+    )
+    return len(list(frames))
+
+
 def warn_of_estimates(names: Sequence[str]) -> None:
     """For a public call that returns plain numbers, which cannot carry the mark."""
     if names:
@@ -472,5 +526,5 @@ def warn_of_estimates(names: Sequence[str]) -> None:
             "another model than the official one, so do not report them as official. "
             "See `aacsel doctor`.",
             EstimateWarning,
-            stacklevel=4,  # The call's caller, past the wrapper of `names_arguments`.
+            stacklevel=callers_level(),
         )

@@ -102,7 +102,9 @@ def _measured(
             standings[name] = "" if is_test else CROSS_FITTED
         elif not is_test and VALIDATION in chosen.captions_by_split:
             combined[name], standings[name] = chosen.captions_by_split[VALIDATION], IN_SAMPLE
-    report = compare(scorer, models | combined, baseline=next(iter(ranking), None))
+    report = compare(
+        scorer, models | combined, baseline=next(iter(ranking), None), picked=not validation
+    )
     entries = []
     for system in report.systems:
         name, rl = system.name, system.name in models and selector.members[system.name].rl

@@ -12,6 +12,7 @@ from aacsel.scoring import catalog, comparison
 from aacsel.scoring.contrast import Comparison
 from aacsel.support import settings
 from aacsel.support.devices import metrics_follow_device
+from aacsel.support.spelling import setting
 from aacsel.workflows.score import open_scorer
 
 DEFAULT_CLIPS = 5
@@ -43,16 +44,16 @@ def compare(
 ) -> Comparison:
     """Show where the system `b` differs from `a`. Both are read and scored as by `score`.
 
-    `by` is the metric that decides: spider_fl, or the leading one of `metrics` without that.
+    `by` is the metric that decides, with the same default as in `score`.
     `clips` is how many gains and losses to list. The result has `failed` set if `b` is worse by
     more than `fail_below`.
     """
-    fail_below = settings.convert(float | None, fail_below, "--fail-below")
+    fail_below = settings.convert(float | None, fail_below, limit := setting("fail_below"))
     if fail_below is not None and fail_below < 0:
-        raise AacselError(f"--fail-below is the size of the loss allowed. Try {-fail_below:g}.")
-    if (clips := settings.convert(int, clips, "--clips")) < 0:
-        raise AacselError("--clips cannot be negative.")
-    by = None if by is None else catalog.score_name(by)
+        raise AacselError(f"{limit} is the size of the loss allowed. Try {-fail_below:g}.")
+    if (clips := settings.convert(int, clips, setting("clips"))) < 0:
+        raise AacselError(f"{setting('clips')} cannot be negative.")
+    by = catalog.ranking_score(by, metrics)
     captions, split, prepared = open_scorer(
         [a, b],
         refs,
@@ -67,14 +68,13 @@ def compare(
         audio=audio,
         clap_model=clap_model,
     )
-    if by is not None and by not in prepared.plan.scores:
-        prepared = prepared.with_metrics([*prepared.plan.scores, by])
     report = comparison.compare(
         prepared,
         captions,
+        by=by,
         baseline=next(iter(captions)),
         resamples=resamples,
         seed=seed,
         errors_on=split.clips,
     )
-    return Comparison(report, split.references, by or report.ranked_by, clips, fail_below)
+    return Comparison(report, split.references, report.ranked_by, clips, fail_below)

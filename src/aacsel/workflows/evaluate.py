@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,13 +20,12 @@ from aacsel.scoring.given import (
 )
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.ngrams import Floats
-from aacsel.scoring.scorer import MetricOptions, Scorer, warn_of_estimates
+from aacsel.scoring.scorer import MetricOptions, Scorer, callers_level, warn_of_estimates
 from aacsel.scoring.tokenizer import prepare, split
-from aacsel.support import settings
-from aacsel.support.devices import metrics_follow_device
 
 _BLEU = ("bleu_1", "bleu_2", "bleu_3", "bleu_4")
 _SETS = {
+    "bleu": ("bleu_4",),
     "default": (*_BLEU, "meteor", "rouge_l", "spider"),
     "dcase2020": (*_BLEU, "meteor", "rouge_l", "spider"),
     "dcase2023": ("meteor", "spider_fl"),
@@ -37,31 +37,34 @@ _THEIR_KEYS = {
     "bert_score_precision": "bert_score.precision",
     "bert_score_recall": "bert_score.recall",
 }
+_OTHER_CLAP = (
+    "aac-metrics' clap_sim uses Microsoft's CLAP, and aacsel's is another measure: it compares a "
+    "caption with its audio under LAION's CLAP. For that one, call aacsel.score with `audio`."
+)
 _VOCABULARY_SEED = 1234
 
 
-@metrics_follow_device
 def evaluate(
     candidates: Sequence[str],
     mult_references: Sequence[Sequence[str]],
+    preprocess: bool | Callable[[list[str]], list[str]] = True,
+    metrics: str | Iterable[str | Callable[..., Any]] = "default",
+    cache_path: object = None,
+    java_path: object = None,
+    tmp_path: object = None,
+    device: object = "cuda_if_available",
+    verbose: object = 0,
     *,
-    metrics: str | Sequence[str] = "default",
-    preprocess: bool = True,
     scorer: str = "auto",
     corpus: ReferenceSource | None = None,
     sentence_model: str | Path | None = None,
     options: MetricOptions | None = None,
-    cache_path: object = None,
-    java_path: object = None,
-    tmp_path: object = None,
-    device: object = None,
-    verbose: object = 0,
 ) -> tuple[dict[str, np.float64], dict[str, Floats]]:
     """The corpus scores and the sentence scores, under aac-metrics' keys.
 
-    `metrics` names metrics, or one of aac-metrics' sets. A metric comes with those that it is made
-    of. Without `preprocess`, texts are only split at spaces. The next four arguments are those of
-    `Scorer`. The last five are aac-metrics' own, and have no effect.
+    `metrics` holds names and aac-metrics' own callables, or names one of its sets. A metric comes
+    with those that it is made of. Unless `preprocess` is True, texts are only split at spaces. The
+    three paths and `verbose` have no effect. The last four arguments are those of `Scorer`.
     """
     texts = given_texts(candidates, "candidates")
     references = [
@@ -72,40 +75,56 @@ def evaluate(
     if not texts:
         raise AacselError("candidates holds no captions.")
     if callable(preprocess):
-        raise AacselError("preprocess takes no function. Apply it yourself, and pass False.")
+        texts, references = preprocess(texts), list(map(preprocess, references))
+    tokenize = bool(preprocess) and not callable(preprocess)
+    read = prepare if tokenize else split
     options = with_model(options or {}, sentence_model)
-    # aac-metrics' `evaluate` gives every metric the tokens, even the sentence model.
-    options["sbert_sim"] = {"tokenize": preprocess, **options.get("sbert_sim", {})}
-    names = _names(metrics, scorer, options)
+    if isinstance(metrics, set | frozenset):
+        metrics = sorted(metrics, key=str)
+    wanted = [metrics] if isinstance(metrics, str) else listed(metrics, "metrics")
+    names = _names([one for one in wanted if not callable(one)], scorer, options)
+    functions = list(filter(callable, wanted))
+    if not names and not functions:
+        raise AacselError('metrics names no metric. Try metrics=["cider_d", "spider_fl"].')
     totals: dict[str, np.float64] = {}
     sentences: dict[str, Floats] = {}
     if scores := [name for name in names if name != "vocab"]:
-        wanted = _with_parts(scores, scorer)
-        prepared = Scorer(references, wanted, scorer, options, corpus=corpus, tokenize=preprocess)
+        prepared = Scorer(
+            references,
+            _with_parts(scores, scorer),
+            scorer,
+            options,
+            corpus=corpus,
+            tokenize=tokenize,
+            device=None if device == "cuda_if_available" else device,
+        )
         found = prepared.score(dict(zip(prepared.clips, texts, strict=True)))
         warn_of_estimates(prepared.estimated)
-        for name in wanted:
+        for name in found.scores:
             key = _THEIR_KEYS.get(name, name)
             totals[key], sentences[key] = np.float64(found.scores[name]), found.per_clip[name]
     if "vocab" in names:
-        totals |= _vocabulary(texts, references, prepare if preprocess else split)
+        totals |= _vocabulary(texts, references, read)
+    for function in functions:
+        own, *theirs = ([" ".join(read(t).tokens) for t in one] for one in (texts, *references))
+        of_corpus, of_sentences = function(own, theirs)
+        totals, sentences = totals | of_corpus, sentences | of_sentences
     return totals, sentences
 
 
-def _names(metrics: str | Sequence[str], scorer: str, options: MetricOptions) -> list[str]:
+def _names(metrics: Sequence[object], scorer: str, options: MetricOptions) -> list[str]:
     """What a set holds but cannot be had is left out, with a warning."""
     names: list[str] = []
-    given = metrics if isinstance(metrics, str) else given_texts(metrics, "metrics")
-    for spelling in settings.convert(tuple[str, ...], given, "metrics"):
+    for spelling in ",".join(given_texts(metrics, "metrics")).replace(",", " ").split():
         for name in _SETS.get(spelling.lower(), [spelling]):
             if name == "vocab":
                 names.append(name)
+            elif name == "clap_sim":
+                raise AacselError(_OTHER_CLAP)
             elif spelling.lower() in _SETS and (absent := catalog.absence(name, scorer, options)):
-                warnings.warn(f"{name} is left out. {absent}", stacklevel=4)
+                warnings.warn(f"{name} is left out. {absent}", stacklevel=callers_level())
             else:
                 names += catalog.score_names(name)
-    if not names:
-        raise AacselError('metrics names no metric. Try metrics=["cider_d", "spider_fl"].')
     return names
 
 

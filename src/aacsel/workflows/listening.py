@@ -15,14 +15,20 @@ from aacsel.data.matching import examples, match_audio, match_names
 from aacsel.data.split import Split
 from aacsel.scoring.scorer import MetricOptions
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.data.sources import DataSource
 
 log = logging.getLogger(__name__)
 
-NAME_THE_FOLDER = "Name the folder of the clips with --audio."
-NO_AUDIO = f"One of the metrics needs the clips' audio. {NAME_THE_FOLDER}"
+
+def _name_the_folder() -> str:
+    return f"Name the folder of the clips with {setting('audio')}."
+
+
+def no_audio(who: str = "One of the metrics") -> AacselError:
+    return AacselError(f"{who} needs the clips' audio. {_name_the_folder()}")
 
 
 def with_clap_model(options: MetricOptions, model: str | Path | None) -> MetricOptions:
@@ -32,7 +38,7 @@ def with_clap_model(options: MetricOptions, model: str | Path | None) -> MetricO
 def _with_audio(split: Split, folder: str | Path) -> Split:
     """Each clip with the file below `folder` that has its name. One without fails when read."""
     if not Path(folder).is_dir():
-        raise AacselError(f"{folder}: no such folder. {NAME_THE_FOLDER}")
+        raise AacselError(f"{folder}: no such folder. {_name_the_folder()}")
     if not (files := match_audio(Path(folder), split.names)):
         raise AacselError(
             f"{folder}: holds the audio of none of the clips, such as "
@@ -63,7 +69,7 @@ def heard_by(
     found = {ours: known[theirs] for ours, theirs in match_names(known, split.names).items()}
     clips = [replace(found.get(c.name, c), name=c.name, captions=()) for c in split.clips]
     if not (heard := replace(split, clips=clips)).has_audio:
-        raise AacselError(f"This consensus needs the clips' audio. {NAME_THE_FOLDER}")
+        raise no_audio("This consensus")
     return heard
 
 
@@ -76,7 +82,7 @@ def on_audible_clips(
     if folder is not None:
         split = _with_audio(split, folder)
     elif not any(clip.audio for clip in split.clips):
-        raise AacselError(NO_AUDIO)
+        raise no_audio()
     faults = {}
     for clip in split.clips:
         try:
@@ -91,7 +97,8 @@ def on_audible_clips(
         f"audio: {examples(list(faults))}. {next(iter(faults.values()))}"
     )
     if not (overlap and kept):
-        raise AacselError(f"{problem} Pass --overlap to score the others." if kept else problem)
+        fix = f" Pass {setting('overlap', True)} to score the others." if kept else ""
+        raise AacselError(problem + fix)
     log.warning("%s Scores of the others do not compare with scores of all.", problem)
     names = {clip.name: clip.name for clip in kept}
     return {name: file.renamed(names) for name, file in files.items()}, replace(split, clips=kept)

@@ -40,6 +40,7 @@ def score(
     refs: CaptionSource | None = None,
     *,
     metrics: str | Sequence[str] | None = None,
+    by: str | None = None,
     scorer: str = "auto",
     overlap: bool = False,
     corpus: CaptionSource | None = None,
@@ -60,7 +61,8 @@ def score(
     """Score caption files, and compare them if there are several.
 
     References come from `refs`, else from the files, else from the ensembles.toml `config`.
-    `metrics="broken"` needs none, so it can check a submission.
+    `metrics="broken"` needs none, so it can check a submission. Systems are ranked and tested `by`
+    the first of the `metrics`, or without those by FENSE where it is scored, else by SPIDEr-FL.
     `corpus` holds other references, for CIDEr-D's document frequencies. `per_clip` is a CSV file
     to write each clip's scores to. `name_field`, `caption_field` and `reference_field` say which
     fields of the files to read, where their values leave a doubt. `sentence_model` is a name or
@@ -71,11 +73,13 @@ def score(
     """
     systems = reusable(systems)
     check_outputs([systems, refs, corpus], config, per_clip=per_clip)
+    by = catalog.ranking_score(by, metrics)
     captions, split, prepared = open_scorer(
         systems,
         refs,
         FieldNames.of(name_field, caption_field, reference_field),
         metrics=metrics,
+        by=by,
         scorer=scorer,
         overlap=overlap,
         corpus=corpus,
@@ -93,6 +97,7 @@ def score(
     report = compare(
         prepared,
         captions,
+        by=by,
         baseline=baseline,
         resamples=resamples,
         seed=seed,
@@ -121,7 +126,7 @@ def open_scorer(
 ) -> tuple[dict[str, Mapping[str, str]], Split, Scorer]:
     """Each system's captions, the clips that they share with the references, and their scorer.
 
-    `by` is a further score that will be asked for. Without `needs_references`, the metrics decide.
+    The score `by` joins the `metrics`. Without `needs_references`, the metrics decide.
     """
     files = read_systems(systems, fields, refs)
     named = [*(() if metrics is None else catalog.score_names(metrics)), *filter(None, [by])]
@@ -131,7 +136,7 @@ def open_scorer(
         log.warning("The audio is not used. Name a metric that listens, such as clap_sim.")
     if listens and audio is None:  # Then only a project's data can have it.
         if refs is not None or not project_path(config).is_file():
-            raise AacselError(listening.NO_AUDIO)
+            raise listening.no_audio()
         needs_references = True
     needs_references |= metrics is None or any(part.needs_references for part in parts)
     if needs_references or refs is not None or any(file.references for file in files.values()):
@@ -156,6 +161,8 @@ def open_scorer(
         corpus=corpus,
         sentence_model=sentence_model,
     )
+    if by is not None and by not in prepared.plan.scores:
+        prepared = prepared.with_metrics([*prepared.plan.scores, by])
     return captions_of(files), split, prepared
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from aacsel.scoring import ngrams
 from aacsel.scoring.ngrams import ClipNGrams, Indices, NGrams, Tokens
 from aacsel.scoring.rows import Needed, Rows, indices
 from aacsel.scoring.tokenizer import prepare
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.builtin.metrics import CiderOptions, Corpus
@@ -122,25 +124,25 @@ class CiderD(MeanMetric):
     def __init__(self, references: Sequence[Sequence[Caption]], options: CiderOptions) -> None:
         documents, frequencies = len(references), None
         self._ending = (_END_WORD,) if options.end_token else ()
-        if options.corpus is not None:
-            corpus = _tokens_of(options.corpus)
-            documents, frequencies = len(corpus), DocumentFrequencies(self._ngrams(corpus))
-            self.version = f"1+corpus-{hashlib.sha256(repr(corpus).encode()).hexdigest()[:8]}"
+        if (corpus := options.corpus) is not None:
+            read = (
+                _corpus.__wrapped__ if isinstance(corpus, Path) else _corpus
+            )  # A file may change.
+            documents, frequencies, self.version = read(corpus, self._ending)
         if documents < 2:
             raise AacselError(
                 "CIDEr-D weighs words by how rare they are across clips, so it needs a corpus: "
                 "one clip alone always scores 0. Score more clips together, or pass a file of "
-                "references with --corpus."
+                f"references with {setting('corpus')}."
             )
         if options.end_token:
             self.version += "+end-token"
-            own = self._ngrams([[caption.tokens for caption in clip] for clip in references])
+            own = _ngrams(
+                [[caption.tokens for caption in clip] for clip in references], self._ending
+            )
         else:
             own = ClipNGrams.of(references)
         self._index = CiderIndex(own, frequencies)
-
-    def _ngrams(self, clips: list[list[tuple[str, ...]]]) -> ClipNGrams:
-        return ClipNGrams([[tokens + self._ending for tokens in clip] for clip in clips])
 
     def statistics(
         self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
@@ -152,10 +154,19 @@ class CiderD(MeanMetric):
         return Statistics(self._index.score(tokens, indices(rows, len(tokens)))[:, None])
 
 
-def _tokens_of(corpus: Corpus | Path) -> list[list[tuple[str, ...]]]:
-    if not isinstance(corpus, Path):
-        return list(map(list, corpus.clips))
-    return [[prepare(text).tokens for text in clip] for clip in read_references(corpus).values()]
+def _ngrams(clips: list[list[tuple[str, ...]]], ending: tuple[str, ...]) -> ClipNGrams:
+    return ClipNGrams([[tokens + ending for tokens in clip] for clip in clips])
+
+
+@lru_cache(maxsize=2)  # A loop that streams its references makes the metric for every batch.
+def _corpus(corpus: Corpus | Path, ending: tuple[str, ...]) -> tuple[int, DocumentFrequencies, str]:
+    """Its number of clips, its frequencies, and the metric's version with it."""
+    if isinstance(corpus, Path):
+        clips = [[prepare(t).tokens for t in clip] for clip in read_references(corpus).values()]
+    else:
+        clips = list(map(list, corpus.clips))
+    version = f"1+corpus-{hashlib.sha256(repr(clips).encode()).hexdigest()[:8]}"
+    return len(clips), DocumentFrequencies(_ngrams(clips, ending)), version
 
 
 def pairwise(

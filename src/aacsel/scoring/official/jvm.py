@@ -17,6 +17,7 @@ from typing import IO
 
 from aacsel.api import AacselError
 from aacsel.support import progress
+from aacsel.support.spelling import setting
 
 WORKERS_JAR = Path(__file__).with_name("workers") / "workers.jar"
 TIMEOUT_SECONDS = 300.0
@@ -130,7 +131,7 @@ class Worker:
             raise AacselError(
                 f"{self._name} gave no answer for {TIMEOUT_SECONDS:g} s on {request[0][:80]!r}, "
                 "so it was ended. Finished work is cached: run the command again, "
-                "or use `--scorer builtin`."
+                f"or use {setting('scorer', 'builtin')}."
             ) from None
         if answer is None:
             process.end()
