@@ -140,13 +140,13 @@ def test_a_checkpoint_goes_on(cli):
     assert loss == pytest.approx(5.91477, abs=1e-4)
 
 
-def test_a_run_stopped_in_its_last_stage_repeats_no_stage(cli):
+def test_a_run_whose_defaults_have_changed_keeps_the_other_stages_and_names_its_checkpoint(cli):
     unpack("run-2", "run")
     write_training_data()
-    then = stage_folders("run")
     outcome = cli("train", "run", *ON_CPU)
     assert outcome.code == 0, outcome.err
-    assert set(stage_folders("run")) == set(then)
-    assert "goes on after step 1 of 2" in outcome.err
-    for stage in ("tagging", "pretrain", "finetune"):
+    stopped = "run/checkpoints/scst-133e0c16d34e/step-1"
+    assert f'init = "{stopped}"' in outcome.err
+    assert cli("train", "train.csv", "--init", stopped, "-o", "on", "--steps", 1, *ON_CPU).code == 0
+    for stage in ("tagging", "pretrain"):
         assert f"{stage} of run is taken from" in outcome.err

@@ -20,6 +20,7 @@ from aacsel.models.encoders.cnn14 import Cnn14
 from aacsel.models.loading import StoredModel
 from aacsel.models.runtime import Runtime
 from aacsel.models.sizes import EncoderSize
+from aacsel.training.bart_model import TrainableBart
 from aacsel.training.batches import Row
 from aacsel.training.objectives import PretrainObjective, TaggingObjective
 from aacsel.training.stages import Pretrain, Tagging
@@ -178,7 +179,7 @@ def test_any_encoder_trains_decodes_and_is_shared(tmp_path):
     clips, before = [Clip("a", captions=("dog",), tags=("dog",))], weights_digest(model.encoder)
     for objective, stage in ((TaggingObjective, Tagging), (PretrainObjective, Pretrain)):
         model.zero_grad()
-        objective(model, clips, stage(("data",)))(rows, waves)[0].backward()
+        objective(TrainableBart(model), clips, stage(("data",)))(rows, waves)[0].backward()
         assert model.encoder.layer.weight.grad.any()
     assert model.max_seconds == like.bart_size.positions / 10
 

@@ -6,7 +6,7 @@ import torch
 from aacsel.api import AacselError
 from aacsel.training import synonyms
 from aacsel.training.augment import Augmentations, augment_audio, spec_augment
-from aacsel.training.stages import PairMix, SpecAugment
+from aacsel.training.stages import PairMix, SpecAugment, Synonyms
 from aacsel.training.synonyms import substitute, substitute_one
 from support import require
 
@@ -35,15 +35,16 @@ def test_specaugment_blanks_whole_stripes_within_its_limits(seed):
     assert (~mels).sum() <= 16
 
 
-def test_one_noun_changes_in_eight_captions_of_sixteen():
+def test_with_no_limit_by_noun_one_changes_in_eight_captions_of_sixteen():
     caption = "a dog barks while a truck passes on a road"
-    changed = substitute([caption] * 16, 0.5, synonyms.builtin, Random(0))
+    changed = substitute([caption] * 16, Synonyms(keep=0), synonyms.builtin, Random(0))
     edits = [sum(map(str.__ne__, caption.split(), text.split())) for text in changed]
     assert sorted(edits) == [0] * 8 + [1] * 8
 
 
 def outcomes(caption, source):
-    return {substitute_one(caption, source, Random(seed)) for seed in range(40)}
+    found = (substitute_one(caption, source, Random(seed)) for seed in range(40))
+    return {one and one[0] for one in found}
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,7 @@ def test_old_predictions_never_pass_for_those_of_new_weights(cli):
         '[data]\nvalidation = "train.csv"\n[decoding]\nmax_tokens = 4\n'
         '[models.a]\nrecipe = "a.toml"\npredictions = "a.csv"\n'
     )
+    Path("a.toml").write_text('overlap = "warn"\n' + stage("finetune", steps=2))
     assert cli("train").code == 0
     old = Path("a.csv").read_text()
     with stopped(captioning, "caption_clips"):
@@ -94,9 +95,9 @@ def test_a_checkpoint_that_no_step_has_proved_is_still_doubted_after_a_restart(c
 
 
 def test_audio_that_was_away_while_features_were_made_is_used_once_it_is_back(cli, monkeypatch):
-    from aacsel.training import batches
+    from aacsel.training import inputs
 
-    audio_of = batches.audio_of
+    audio_of = inputs.audio_of
 
     def without_one(clip, seconds):
         if clip.name == "train-1.wav":
@@ -104,7 +105,7 @@ def test_audio_that_was_away_while_features_were_made_is_used_once_it_is_back(cl
         return audio_of(clip, seconds)
 
     with stopped(Steps, "_take"), monkeypatch.context() as patch:
-        patch.setattr(batches, "audio_of", without_one)
+        patch.setattr(inputs, "audio_of", without_one)
         assert "The disk is away" in cli("train", "a.toml", "--workers", 0).refusal
     assert cli("train", "a.toml").code == cli("train", "a.toml", "-o", "unbroken").code == 0
     assert card("a") == card("unbroken")

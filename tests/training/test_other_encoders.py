@@ -61,7 +61,7 @@ def test_a_model_learns_from_stored_features_and_captions_them(cli):
     write_references(Path("train.csv"), references | {"train-12.wav": ["x"], "train-13.wav": ["x"]})
     np.save("arrays/train-12.npy", np.zeros((4, 5)))
     np.save("arrays/train-13.npy", np.array([{}]), allow_pickle=True)
-    recipe = on_features(
+    recipe = 'overlap = "warn"\n' + on_features(
         stage("finetune", 'validation = "train.csv"\nvalidate_every = 99', 60, 3e-3)
     )
     notes = " ".join(train(cli, "m", recipe).err.split())
@@ -119,7 +119,7 @@ def test_the_three_kinds_of_encoder_share_a_project_and_a_search(cli):
     project = '[data]\nvalidation = { path = "train.csv", features = "arrays" }\n'
     project += '[decoding]\nmax_tokens = 3\n[ensembles.all]\nstrategy = "all"\n'
     for name, recipe in recipes.items():
-        Path(f"{name}.toml").write_text(recipe)
+        Path(f"{name}.toml").write_text('overlap = "warn"\n' + recipe)
         project += f'[models.{name}]\npath = "{name}"\nrecipe = "{name}.toml"\n'
     Path("ensembles.toml").write_text(project)
     outcome = cli("train", *ON_CPU)

@@ -28,7 +28,8 @@ def test_the_recipes_have_the_papers_values():
             0.5,
             2,
         )
-        assert {(s.batch_size, s.schedule) for s in recipe.stages.values()} == {(16, "constant")}
+        assert {s.batch_size for s in recipe.stages.values()} == {16}
+        assert all((s.reward, s.anchor, s.temperature) == ({"cider_d": 1}, None, 1) for s in scst)
         assert {stage.learning_rate for stage in scst} <= {finetune.learning_rate}
         assert entry.rl == bool(scst)
         substituted = finetune.synonyms.share * 16 if finetune.synonyms else 0

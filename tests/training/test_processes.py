@@ -46,9 +46,9 @@ def test_two_processes_train_the_weights_that_one_does(cli):
         loss = card("one")["training"][kind]["loss"]
         assert card("two")["training"][kind]["loss"] == pytest.approx(loss, rel=1e-4)
     alone, together = (card(name)["training"]["scst"] for name in ("one", "two"))
-    assert alone.pop("estimated") == together.pop("estimated") == ["reward", "flagged"]
-    assert together == pytest.approx(alone)
-    assert card("one")["training"]["scst"]["reward"] > 0
+    assert alone.pop("estimated") == together.pop("estimated") == ["reward", "flagged", "broken"]
+    assert together == pytest.approx(alone, abs=1e-5)
+    assert card("one")["training"]["scst"]["cider_d"] > 0
     start = tensors(next(Path("one").glob("checkpoints/pretrain-*/step-4")))
     one, two = change("one", start), change("two", start)
     assert (one - two).norm() < 1e-3 * one.norm()

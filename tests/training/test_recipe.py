@@ -54,7 +54,7 @@ def test_the_paper_preset_has_the_papers_sizes_and_a_pretrained_encoder_is_not_t
         ("format = 2\n" + STAGE, "Upgrade"),
         ('extends = "r.toml"', "extends itself"),
         ("[finetune]\nsteps = 1", "'data' is required"),
-        ('[tagging]\ndata = "a.csv"', r"needs a \[pretrain\]"),
+        ('[tagging]\ndata = "a.csv"', r"needs data, or a \[pretrain\]"),
         ("[finetune", "not valid TOML"),
     ],
 )
@@ -66,12 +66,14 @@ def test_a_bad_recipe_names_the_key_and_the_fix(tmp_path, text, message):
 
 def test_overrides_change_only_what_they_name(tmp_path):
     path = tmp_path / "r.toml"
-    path.write_text(f'{STAGE}steps = 5\n[pretrain]\ndata = "a.csv"\npairmix = {{ clips = 3 }}')
+    path.write_text(
+        f'{STAGE}steps = 5\n[pretrain]\ndata = "a.csv"\nsteps = 1\npairmix = {{ clips = 3 }}'
+    )
     given = {"epochs": 2, "Finetune.Learning-Rate": "5e-5", "pretrain.pairmix.share": 0.25}
     recipe = read_recipe(path, given | {"seed": 7, "scst.samples": 2, "bart.width": 32})
     pretrain, finetune = recipe.stages.values()
     assert (pretrain.epochs, finetune.epochs, finetune.steps) == (2, 2, None)
-    assert (pretrain.learning_rate, finetune.learning_rate) == (1e-6, 5e-5)
+    assert (pretrain.learning_rate, finetune.learning_rate) == (None, 5e-5)
     assert (pretrain.pairmix.clips, pretrain.pairmix.share) == (3, 0.25)
     assert (recipe.start.seed, recipe.bart.width) == (7, 32)
     assert list(read_recipe(path, {"pretrain": False}).stages) == ["finetune"]

@@ -13,6 +13,7 @@ from aacsel.api import Clip
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.wording import Wording
 from aacsel.training import scst, wording
+from aacsel.training.bart_model import TrainableBart
 from aacsel.training.reward import Reward
 from aacsel.training.stages import Anchor, Scst
 from plugin_support import install  # noqa: F401
@@ -78,25 +79,26 @@ def test_the_divergence_is_torchs():
 def test_the_policy_that_is_sampled_is_the_one_that_is_trained(temperature, monkeypatch):
     seen = []
     monkeypatch.setattr(scst, "policy_loss", lambda *given: seen.extend(given) or given[0].sum())
-    model = random_model()
+    model = TrainableBart(random_model())
     settings = Scst(("data",), samples=256, baseline="mean", max_tokens=2, temperature=temperature)
     objective, features = scst.ScstObjective(model, CLIPS, settings), torch.randn(1, 3, 64)
     with torch.no_grad():
         model.bart.final_logits_bias[0, 10:13] = 4
-        first = model.hypotheses(*model.memory(features)).next_log_probs()[0]
+        first = model.hypotheses(features).next_log_probs()[0]
     objective(objective.examples[:1], features)
-    logits, targets, _ = seen
+    logits, targets, _, lengths = seen
+    firsts = targets[torch.tensor([0, *lengths[:-1]]).cumsum(0)]
     policy = first.exp() ** (1 / temperature) / (first.exp() ** (1 / temperature)).sum()
     torch.testing.assert_close(logits[0].softmax(dim=0), policy, atol=1e-4, rtol=0)
-    drawn = torch.bincount(targets[:, 0], minlength=len(policy)) / len(targets)
+    drawn = torch.bincount(firsts, minlength=len(policy)) / len(firsts)
     assert (drawn.cumsum(0) - policy.cumsum(0)).abs().max() < 0.1  # Kolmogorov's, at 1%.
 
 
 @pytest.mark.parametrize("loss", ["kl", "cross-entropy"])
 def test_an_anchor_pulls_the_model_back(loss, monkeypatch):
-    monkeypatch.setattr(scst, "advantages", lambda rewards, _: 0 * rewards[:, :-1])
-    settings = Scst(("data",), samples=2, max_tokens=3, anchor=Anchor(loss, 0.5))
-    objective = scst.ScstObjective(random_model(), CLIPS, settings)
+    monkeypatch.setattr(scst, "advantages", lambda rewards, _: 0 * rewards)
+    settings = Scst(("data",), samples=2, max_tokens=3, temperature=1, anchor=Anchor(loss, 0.5))
+    objective = scst.ScstObjective(TrainableBart(random_model()), CLIPS, settings)
     batch = objective.examples[:2], torch.randn(2, 3, 64)
     assert (objective(*batch)[1][-1] == 0) == (loss == "kl")
     with torch.no_grad():

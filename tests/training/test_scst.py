@@ -5,17 +5,17 @@ import pytest
 import torch
 
 from aacsel import Scorer
-from aacsel.models.caption_model import IGNORED
 from aacsel.training.scst import advantages, policy_loss
 from runs import card, stage, write_data
 from samples import GOOD, REFERENCES
 
+PLAIN = "max_tokens = 4\nreward = { cider_d = 1 }\n"
+
 
 def test_the_gradient_is_reinforces():
     logits = torch.tensor([0.5, 0.3, 0.2]).log().repeat(3, 1).requires_grad_()
-    targets = torch.tensor([[0, 2], [1, IGNORED]])
-    policy_loss(logits, targets, torch.tensor([2.0, -1.0])).backward()
-    # advantage x (probability - one-hot) / captions, for each real token.
+    policy_loss(logits, torch.tensor([0, 2, 1]), torch.tensor([2.0, -1.0]), [2, 1]).backward()
+    # advantage x (probability - one-hot) / captions, for each token.
     expected = [[-0.5, 0.3, 0.2], [0.5, 0.3, -0.8], [-0.25, 0.35, -0.1]]
     torch.testing.assert_close(logits.grad, torch.tensor(expected))
 
@@ -47,20 +47,21 @@ def test_the_reward_is_cider_d_with_the_end_as_one_more_word(end_token):
 def test_a_flagged_caption_loses_its_share_of_the_reward(monkeypatch):
     from aacsel.api import Clip
     from aacsel.training import scst
+    from aacsel.training.bart_model import TrainableBart
     from aacsel.training.stages import Scst
     from samples import random_model
 
-    model = random_model()
+    model = TrainableBart(random_model())
     texts = ["a dog barks in a yard", "a dog barks in a"]
     monkeypatch.setattr(scst, "roll_out", lambda *_, **__: [[*map(model.vocabulary.encode, texts)]])
     clips = [Clip(name, None, captions) for name, captions in REFERENCES.items()]
     scorer = Scorer(list(REFERENCES.values()), "cider_d", end_token=True)
     whole, broken = scorer.per_clip([0, 0], texts)["cider_d"]
     for penalty in (0, 0.9):
-        stage = Scst(("data",), samples=2, baseline="mean", fluency_penalty=penalty)
+        stage = Scst(("data",), samples=2, reward={"cider_d": 1}, fluency_penalty=penalty)
         objective = scst.ScstObjective(model, clips, stage)
         _, figures = objective(objective.examples[:1], [torch.ones(3, 64)])
-        assert figures.tolist() == pytest.approx([(whole + (1 - penalty) * broken) / 2, 0.5])
+        assert figures[:2].tolist() == pytest.approx([(whole + (1 - penalty) * broken) / 2, 0.5])
 
 
 @pytest.mark.parametrize(("penalty", "estimated"), [(0, ["flagged"]), (0.9, ["reward", "flagged"])])
@@ -68,7 +69,7 @@ def test_logged_figures_that_rest_on_the_estimate_are_marked(cli, penalty, estim
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
     write_data()
-    Path("m.toml").write_text(stage("scst", f"max_tokens = 4\nfluency_penalty = {penalty}", 1))
+    Path("m.toml").write_text(stage("scst", f"{PLAIN}fluency_penalty = {penalty}", 1))
     shown = cli("train", "m.toml").err
     assert [name for name in ("reward", "flagged") if f"{name} ≈" in shown] == estimated
     assert card("m")["training"]["scst"]["estimated"] == estimated

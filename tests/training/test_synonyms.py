@@ -1,3 +1,4 @@
+from collections import Counter
 from random import Random
 
 import pytest
@@ -6,6 +7,7 @@ from aacsel.api import AacselError
 from aacsel.scoring.official.wordnet import open_wordnet
 from aacsel.training import synonyms
 from aacsel.training.corpus import training_text
+from aacsel.training.stages import Synonyms
 from aacsel.training.synonyms import substitute, substitute_one
 from support import read_rows, require, shared
 
@@ -35,7 +37,7 @@ def wordnet():
     ],
 )
 def test_a_noun_keeps_its_sense_number_and_article(wordnet, caption, expected):
-    assert {substitute_one(caption, wordnet, Random(seed)) for seed in range(30)} == expected
+    assert {substitute_one(caption, wordnet, Random(seed))[0] for seed in range(30)} == expected
 
 
 @pytest.mark.parametrize(
@@ -70,16 +72,19 @@ def test_wordnet_bears_out_the_named_senses(wordnet):
 
 def test_neighbours_only_fill_the_share_that_synonyms_leave(wordnet):
     batch = ["water flows"] * 10 + ["a baby cries"] * 6
-    changed = substitute(batch, 0.5, wordnet, Random(0))
+    changed = substitute(batch, Synonyms(keep=0), wordnet, Random(0))
     assert changed[10:] == ["an infant cries"] * 6
     assert sorted(changed[:10]) == ["liquid flows"] * 2 + ["water flows"] * 8
 
 
-def test_nearly_every_batch_of_clotho_gets_its_eight(wordnet):
+@pytest.mark.parametrize("source", ["builtin", "wordnet"])
+def test_every_noun_of_clotho_keeps_three_quarters_of_its_uses(source, request):
+    thesaurus = request.getfixturevalue(source) if source == "wordnet" else synonyms.builtin
     rows = read_rows(shared("data/clotho/clotho_captions_evaluation.csv"))
     captions = [training_text(row[f"caption_{i}"]) for row in rows for i in range(1, 6)]
-    random = Random(0)
-    batches = [random.sample(captions, 16) for _ in range(200)]
-    counts = [sum(map(str.__ne__, b, substitute(b, 0.5, wordnet, random))) for b in batches]
-    assert max(counts) == 8
-    assert counts.count(8) >= 185
+    changed = substitute(captions, Synonyms(), thesaurus, Random(0))
+    before, after = (" ".join(texts).split() for texts in (captions, changed))
+    lost = Counter(old for old, new in zip(before, after, strict=True) if old != new)
+    assert all(4 * lost[word] <= uses for word, uses in Counter(before).items())
+    assert lost["person"] > 20
+    assert 0.1 < sum(map(str.__ne__, captions, changed)) / len(captions) < 0.5

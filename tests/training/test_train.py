@@ -34,12 +34,16 @@ def test_stages_that_recipes_share_run_once_and_change_no_result(cli):
         ("plain", False),
         ("tuned", True),
     ]
-    assert together.err.count("pretrain") == 1
+    assert together.err.count("pretrain (") == 1
     assert cli("train", "tuned.toml", "-o", "alone", "--device", "cpu").code == 0
     assert card("alone")["weights_sha256"] == card("tuned")["weights_sha256"]
 
     assert list(card("tuned")["training"]) == ["tagging", "pretrain", "finetune", "scst"]
-    assert card("tuned")["recipe"]["finetune"]["synonyms"] == {"share": 0.5, "source": "builtin"}
+    assert card("tuned")["recipe"]["finetune"]["synonyms"] == {
+        "share": 0.5,
+        "source": "builtin",
+        "keep": 0.8,
+    }
     assert card("tuned")["vocabulary"] == card("plain")["vocabulary"]
     frozen = weights("plain", "encoder")
     torch.testing.assert_close(weights("tuned", "encoder"), frozen, rtol=0, atol=0)

@@ -9,8 +9,9 @@ import torch
 
 from aacsel.api import Clip
 from aacsel.data.audio import write_audio
-from aacsel.training.batches import Batches, Row, Waves
+from aacsel.training.batches import Batches, Row
 from aacsel.training.corpus import Corpus, training_text
+from aacsel.training.inputs import Reader, Waves
 from plugin_support import install as install
 from runs import card, stage, write_data
 from samples import chirp
@@ -38,6 +39,10 @@ def test_batches_by_length_need_little_padding():
     assert batches.at(0) != batches.at(batches.per_epoch)
 
 
+def reader(corpus, threads):
+    return Reader(Waves(corpus, 16_000, 30), threads, "cpu")
+
+
 def test_memory_does_not_grow_with_the_hours_of_audio(tmp_path):
     write_audio(tmp_path / "long.wav", chirp(120))
 
@@ -46,7 +51,7 @@ def test_memory_does_not_grow_with_the_hours_of_audio(tmp_path):
         batches = ([Row((index,))] for index in range(count))
         tracemalloc.start()
         try:
-            lengths = {len(rows[0][1]) for rows in Waves(corpus, 16_000, 30, 0).stream(batches)}
+            lengths = {len(rows[0][1]) for rows in reader(corpus, 0).stream(batches)}
             return lengths, tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -56,7 +61,7 @@ def test_memory_does_not_grow_with_the_hours_of_audio(tmp_path):
     assert many < 1.2 * few
 
 
-def test_workers_read_the_same_mixtures_as_the_main_process(tmp_path):
+def test_workers_read_the_same_mixtures_as_the_main_thread(tmp_path):
     sounds = [chirp(1 + index, index) for index in range(3)]
     for index, sound in enumerate(sounds[:2]):
         write_audio(tmp_path / f"{index}.wav", sound)
@@ -66,7 +71,7 @@ def test_workers_read_the_same_mixtures_as_the_main_process(tmp_path):
     expected = torch.tensor(sounds[2].samples) / 2
     expected[:16_000] += torch.tensor(sounds[0].samples) / 2
     for workers in (0, 2):
-        first, second, third = Waves(corpus, 16_000, 30, workers).stream(batches)
+        first, second, third = reader(corpus, workers).stream(batches)
         assert [[row for row, _ in rows] for rows in (first, second)] == [batches[0][:1], []]
         torch.testing.assert_close(first[0][1], expected, atol=1e-4, rtol=0)
         torch.testing.assert_close(third[0][1], torch.tensor(sounds[1].samples), atol=1e-4, rtol=0)
@@ -87,7 +92,7 @@ def test_bad_clips_are_named_and_skipped_before_and_during_training(cli):
     assert during.count("train-3.wav: holds samples that are not finite") == 1
 
 
-def test_overlap_with_held_out_clips_is_reported_or_dropped(cli):
+def test_held_out_clips_are_left_out_unless_the_recipe_keeps_them(cli):
     write_data()
     write_data("val", 3, seed=1)
     write_data("test", 2, seed=2)
@@ -95,12 +100,12 @@ def test_overlap_with_held_out_clips_is_reported_or_dropped(cli):
     shutil.copy("train-5.wav", "test-1.wav")
     Path("ensembles.toml").write_text('[data]\ntest = "test.csv"\n')
     Path("m.toml").write_text(stage("finetune", 'validation = "val.csv"'))
-    warned = cli("train", "m.toml", "--dry-run", "--json")
-    assert "2 training clips are also held out" in warned.err
-    assert sorted(warned.json["data"][0]["overlap"]) == ["train-4.wav", "train-5.wav"]
-    assert warned.json["stages"][0]["clips"] == 10
-    dropped = cli("train", "m.toml", "--dry-run", "--json", "--set", "overlap=drop")
+    dropped = cli("train", "m.toml", "--dry-run", "--json")
+    assert "2 training clips are also held out" in dropped.err
+    assert sorted(dropped.json["data"][0]["overlap"]) == ["train-4.wav", "train-5.wav"]
     assert dropped.json["stages"][0]["clips"] == 8
+    kept = cli("train", "m.toml", "--dry-run", "--json", "--set", "overlap=warn")
+    assert kept.json["stages"][0]["clips"] == 10
 
 
 def test_a_data_set_is_checked_once_by_whichever_path_and_a_linked_table_is_its_own(cli):
@@ -119,10 +124,11 @@ def test_a_data_set_is_checked_once_by_whichever_path_and_a_linked_table_is_its_
     for number in range(4):
         shutil.copy(f"train-{number}.wav", "deep")
     found = cli("train", "m.toml", "deep/n.toml", "--dry-run", "--json").json
-    assert [one["clips"] for one in found["stages"]] == [10, 4]
+    assert [one["clips"] for one in found["stages"]] == [9, 4]
 
 
-def test_a_dry_run_counts_the_steps_that_training_takes_and_writes_nothing(cli):
+def test_a_dry_run_counts_the_steps_that_training_takes_and_writes_nothing(cli, monkeypatch):
+    monkeypatch.setattr("aacsel.training.dry_run._MAX_TIMED_STEPS", 1)
     write_data()
     stages = "".join(map(stage, ("tagging", "pretrain", "finetune")))
     Path("a.toml").write_text(stages)

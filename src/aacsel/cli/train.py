@@ -23,29 +23,35 @@ def _recipe_flag(help: str, *names: str, metavar: str | None = None) -> Any:
     )
 
 
-def _machine_flag(help: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="Using the machine")
+def _machine_flag(help: str, metavar: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Using the machine")
 
 
 def train(
     targets: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Recipes, or models of ensembles.toml. Default: each with a recipe and no weights."
+            help="A manifest or data set, recipes, or models of ensembles.toml. "
+            "Default: each model with a recipe and no weights."
         ),
+    ] = None,
+    init: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A model's folder or Hugging Face name to start from."),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="DIR", help="The model's folder.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace trained weights.")] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check data and weights, and estimate the time.")
+        bool, typer.Option("--dry-run", help="Check the data, and estimate time and memory.")
     ] = False,
     epochs: Annotated[float | None, _recipe_flag("For every stage.")] = None,
     steps: Annotated[int | None, _recipe_flag("For every stage, in place of epochs.")] = None,
     batch_size: Annotated[int | None, _recipe_flag("Per step, over all processes.")] = None,
     learning_rate: Annotated[float | None, _recipe_flag("For every stage.")] = None,
     seed: Annotated[int | None, _recipe_flag("For weights, batches and augmentations.")] = None,
+    prompt: Annotated[str | None, _recipe_flag("For a Hugging Face model.")] = None,
     values: Annotated[
         list[str] | None,
         _recipe_flag("Any other, as finetune.epochs=3. Repeatable.", "--set", metavar="KEY=VALUE"),
@@ -56,8 +62,12 @@ def train(
     accumulate: Annotated[
         int | None, _machine_flag("Split each batch into this many passes, to save memory.")
     ] = None,
+    gradient_checkpointing: Annotated[
+        bool,
+        _machine_flag("Save memory by computing layers twice.", None, "--gradient-checkpointing"),
+    ] = False,
     workers: Annotated[
-        int | None, _machine_flag("Processes that read audio. Default: 1 to 4.")
+        int | None, _machine_flag("Threads that read audio. Default: all cores but one.")
     ] = None,
     checkpoint_minutes: Annotated[
         float | None, _machine_flag("Save a checkpoint this often. Default: 10.")
@@ -67,13 +77,14 @@ def train(
     device: flags.Device = "auto",
     as_json: JsonFlag = False,
 ) -> None:
-    """Train models from TOML recipes. The same command goes on after an interruption."""
+    """Train on a data set, or by recipes. The same command goes on after an interruption."""
     import aacsel
 
     common = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
-    common |= {"learning_rate": learning_rate, "seed": seed}
+    common |= {"learning_rate": learning_rate, "seed": seed, "options.prompt": prompt}
     overrides = {key: value for key, value in common.items() if value is not None}
     arguments: dict[str, Any] = {
+        "init": init,
         "output": output,
         "force": force,
         "config": config,
@@ -81,6 +92,7 @@ def train(
         "overrides": overrides | dict(map(_key_and_value, values or ())),
         "precision": precision,
         "accumulate": accumulate,
+        "gradient_checkpointing": gradient_checkpointing,
         "workers": workers,
         "checkpoint_minutes": checkpoint_minutes,
         "checkpoint_steps": checkpoint_steps,
@@ -122,10 +134,13 @@ def _plan_blocks(plan: TrainingPlan) -> Iterator[Block]:
     ]
     yield Table(["Data", "Clips", "Hours", "Unusable", "Also held out"], data)
     stages = [
-        [s.model, s.stage, *(f"{n:,}" for n in (s.clips, s.steps, s.steps_left)), _time(s.seconds)]
+        [
+            *(s.model, s.stage, *(f"{n:,}" for n in (s.clips, s.steps, s.steps_left))),
+            *(_time(s.seconds), f"{s.memory_bytes / 2**30:.2f} GiB"),
+        ]
         for s in plan.stages
     ]
-    header = ["Model", "Stage", "Clips", "Steps", "Steps left", "Time"]
+    header = ["Model", "Stage", "Clips", "Steps", "Steps left", "Time", "Memory"]
     yield Table(header, stages, text_columns=(0, 1))
     yield (
         f"About {_time(plan.seconds)} on {plan.device}, judged from a few steps of each stage. "

@@ -33,15 +33,23 @@ steps = 400
 schedule = "cosine"
 """
 
+PLAIN_SCST = """\
+# The paper's plain SCST. It does not say whether the reward counts the end token. Leaving that
+# out is a known cause of its broken endings.
+reward = { cider_d = 1 }
+reward_end_token = false
+anchor = false
+temperature = 1.0
+samples = 4
+baseline = "greedy"
+"""
 _SCST = """
 [scst]
 data = {{ reader = "soundscapes", split = "training", clips = 800 }}
 steps = 120
 learning_rate = {rate}
 schedule = "cosine"
-# The paper does not say. Leaving the end token out is a known cause of its broken endings.
-reward_end_token = false
-"""
+{plain}"""
 
 _PROJECT = """\
 # The seven models and seven ensembles of Kim et al. (2023), on generated soundscapes.
@@ -112,7 +120,7 @@ class Variant:
             'format = 1\nextends = "../base.toml"\n\n'
             f"[finetune]\nlearning_rate = {_FINETUNE_RATES[self.rate]}\n"
             f"synonyms = {str(self.synonyms).lower()}\n"
-        ) + (_SCST.format(rate=_SCST_RATES[self.rate]) if self.rl else "")
+        ) + (_SCST.format(rate=_SCST_RATES[self.rate], plain=PLAIN_SCST) if self.rl else "")
 
 
 VARIANTS = (

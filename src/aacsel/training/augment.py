@@ -51,7 +51,7 @@ def spec_augment(spectrogram: Tensor, options: SpecAugment, random: Random) -> T
 
 @dataclass(frozen=True)
 class Augmentations:
-    """The paper's, unless a recipe says otherwise. None is off."""
+    """Each with its defaults, unless a recipe says otherwise. None is off."""
 
     pairmix: PairMix | None = field(default_factory=PairMix)
     spec_augment: SpecAugment | None = field(default_factory=SpecAugment)
@@ -102,4 +102,4 @@ def augment_captions(captions: Sequence[str], settings: Augmentations, seed: int
     if settings.synonyms is None or not any(captions):
         return list(captions)
     thesaurus = load_thesaurus(settings.synonyms.source)
-    return substitute(captions, settings.synonyms.share, thesaurus, Random(seed))
+    return substitute(captions, settings.synonyms, thesaurus, Random(seed))

@@ -1,7 +1,7 @@
 """A stage's last and best checkpoints. One appears by a rename, so it is whole or absent.
 
-Each file is checked before it is used: the weights against model.json, as in any model folder, and
-the others against checkpoint.sha256, which older checkpoints lack.
+Each file is checked before it is used, against checkpoint.sha256 or, for the weights of aacsel's
+own model, against model.json. A checkpoint may lack checkpoint.sha256.
 """
 
 from __future__ import annotations
@@ -10,25 +10,27 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from safetensors import SafetensorError
 from torch import Tensor
 
 from aacsel.api import AacselError
-from aacsel.models.caption_model import CaptionModel
-from aacsel.models.card import CARD_FILE, TOKENIZER_FILE, WEIGHTS_FILE, read_card
-from aacsel.models.checkpoint import load_weights, save_model
+from aacsel.models.card import CARD_FILE, WEIGHTS_FILE, read_card, write_card
 from aacsel.support import settings
-from aacsel.support.files import read_text, replacing, sha256, write_text
+from aacsel.support.files import read_text, remove_leftovers, replacing, sha256, write_text
 from aacsel.support.formats import check_format
+from aacsel.training.model import Model
+from aacsel.training.runs import card_if_any
 
 CHECKPOINT_FORMAT = 1
 _STATE_FILE, _OPTIMIZER_FILE = "checkpoint.json", "optimizer.safetensors"
 _DIGESTS_FILE = "checkpoint.sha256"
+_NOT_OF_THE_MODEL = (_STATE_FILE, _OPTIMIZER_FILE, _DIGESTS_FILE)
 _SCRATCH = ".unfinished"
 _DAMAGE = AacselError, OSError, SafetensorError, ValueError, TypeError, KeyError, RecursionError
 _STEP = re.compile(r"step-([0-9]+)")
@@ -76,32 +78,62 @@ class Checkpoints:
         with self._reading(path):
             stored = dict(json.loads(read_text(path)))
         check_format(stored.pop("format", None), CHECKPOINT_FORMAT, path)
-        self._verify(path)
+        self._verify(path.parent, _STATE_FILE)
         return settings.build(StageState, stored, str(path))
 
-    def load_model(self, model: CaptionModel, step: int) -> None:
+    def load_model(self, model: Model, step: int) -> None:
+        self._model_files(step)
+        with self._reading(self.at(step)):
+            model.restore(self.at(step))
+
+    def publish(self, step: int, folder: Path, details: Mapping[str, Any]) -> None:
+        """Make that checkpoint the model of `folder`, with `details` in its card."""
+        source, files = self.at(step), self._model_files(step)
+        for name in files:
+            with replacing(folder / name) as scratch:
+                # The model and its checkpoint need their gigabytes only once.
+                with suppress(OSError):
+                    if name.endswith(".safetensors"):
+                        scratch.hardlink_to(source / name)
+                if not scratch.exists():
+                    shutil.copyfile(source / name, scratch)
+        # A whole model's files beside an adapter's would leave in doubt which one to load.
+        former = card_if_any(folder).get("files", ())
+        for path in (folder / name for name in former if name not in files):
+            if path.parent.resolve().is_relative_to(folder.resolve()):
+                path.unlink(missing_ok=True)
+        write_card(folder, **{**read_card(source), **details, "files": files})
+        remove_leftovers(folder)
+
+    def _model_files(self, step: int) -> list[str]:
+        """The names of all but its card, once all are found whole."""
         folder = self.at(step)
-        self._verify(folder / CARD_FILE)
-        self._verify(folder / TOKENIZER_FILE)
+        names = {*_files_in(folder), *self._digests(folder)} - {*_NOT_OF_THE_MODEL, CARD_FILE}
+        self._verify(folder, CARD_FILE)
         with self._reading(folder / CARD_FILE):
-            digest = read_card(folder).get("weights_sha256")
-        with self._reading(weights := folder / WEIGHTS_FILE):
-            if sha256(weights) != digest:
-                raise ValueError("another digest")
-            load_weights(model, weights)
+            weights = read_card(folder).get("weights_sha256")
+        if weights:
+            self._require(folder / WEIGHTS_FILE, weights)
+        self._verify(folder, *sorted(names - {WEIGHTS_FILE} if weights else names))
+        return sorted(names)
 
     def optimizer_state(self, step: int) -> dict[str, Tensor]:
-        path = self.at(step) / _OPTIMIZER_FILE
-        self._verify(path)
-        with self._reading(path):
+        self._verify(self.at(step), _OPTIMIZER_FILE)
+        with self._reading(path := self.at(step) / _OPTIMIZER_FILE):
             return safetensors.torch.load_file(path)
 
-    def _verify(self, path: Path) -> None:
-        if not (listing := path.with_name(_DIGESTS_FILE)).exists():
-            return
-        with self._reading(listing):
-            lines = map(str.split, read_text(listing).splitlines())
-            digest = {name: digest for digest, name in lines}[path.name]
+    def _digests(self, folder: Path) -> dict[str, str]:
+        with self._reading(listing := folder / _DIGESTS_FILE):
+            lines = read_text(listing).splitlines() if listing.exists() else ()
+            return {name: digest for digest, name in (line.split(maxsplit=1) for line in lines)}
+
+    def _verify(self, folder: Path, *names: str) -> None:
+        for name in names if (folder / _DIGESTS_FILE).exists() else ():
+            with self._reading(folder / _DIGESTS_FILE):
+                digest = self._digests(folder)[name]
+            self._require(folder / name, digest)
+
+    def _require(self, path: Path, digest: str) -> None:
         with self._reading(path):
             if sha256(path) != digest:
                 raise ValueError("another digest")
@@ -118,23 +150,27 @@ class Checkpoints:
 
     def save(
         self,
-        model: CaptionModel,
+        model: Model,
         state: StageState,
         optimizer: Mapping[str, Tensor],
-        card: Mapping[str, object],
+        card: Mapping[str, Any],
     ) -> None:
         scratch = self.folder / _SCRATCH
         shutil.rmtree(scratch, ignore_errors=True)
         try:
-            save_model(model, scratch, **card)
+            scratch.mkdir(parents=True)
+            model.save(scratch)
+            written = card_if_any(scratch)
+            write_card(scratch, **{**written, **card})
             if not state.finished:
                 with replacing(scratch / _OPTIMIZER_FILE) as file:
                     tensors = {name: value.cpu().contiguous() for name, value in optimizer.items()}
                     safetensors.torch.save_file(tensors, file)
             stored = {"format": CHECKPOINT_FORMAT, **asdict(state)}
             write_text(scratch / _STATE_FILE, json.dumps(stored) + "\n")
-            files = sorted(path for path in scratch.iterdir() if path.name != WEIGHTS_FILE)
-            digests = "".join(f"{sha256(path)}  {path.name}\n" for path in files)
+            checked_by_card = [WEIGHTS_FILE] if "weights_sha256" in written else []
+            files = (name for name in _files_in(scratch) if name not in checked_by_card)
+            digests = "".join(f"{sha256(scratch / name)}  {name}\n" for name in files)
             write_text(scratch / _DIGESTS_FILE, digests)
             scratch.rename(self.at(state.step))
         except (AacselError, OSError, SafetensorError) as error:
@@ -164,3 +200,9 @@ class Checkpoints:
         scratch = self.folder.with_name(_SCRATCH)
         shutil.rmtree(scratch, ignore_errors=True)
         shutil.rmtree(self.folder.rename(scratch))
+
+
+def _files_in(folder: Path) -> list[str]:
+    """Without hidden ones, which a file manager may have added."""
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in files)

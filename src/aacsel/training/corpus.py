@@ -8,7 +8,7 @@ import logging
 import re
 import unicodedata
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _SKIPS_NAMED, _OVERLAPS_NAMED = 20, 3
 _THREADS, _FILES_AT_ONCE = 8, 1024
 _SAMPLED_BYTES = 4096
+_FEWEST_TO_HOLD_OUT_FROM, _MAX_HELD_OUT = 20, 500
 Probe = tuple[float, int] | tuple[float, int, int] | str
 """A clip's seconds, a checksum and its stored features' width, or why it cannot be used."""
 _WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
@@ -90,6 +91,7 @@ class Corpora:
         self._usable = cache(self._check)
         self._overlapping = cache(self._find_overlap)
         self._for_training = cache(self._training_corpus)
+        self.hold_out, self.without = cache(self._hold_out), cache(_without)
 
     def _known(self, source: DataSource) -> DataSource:
         """Recipes in different folders write different paths to one data set."""
@@ -123,6 +125,21 @@ class Corpora:
         others = tuple(dict.fromkeys(map(self._known, held_out)))
         return self._for_training(tuple(map(self._known, sources)), others, drop, width)
 
+    def _hold_out(self, corpus: Corpus, share: float) -> Corpus | None:
+        """Whole recordings, chosen by name alone, so that models with other seeds get the same."""
+        recordings = defaultdict(list)
+        for index, clip in enumerate(corpus.clips):
+            if clip.captions:
+                recordings[clip.origin or clip.name].append(index)
+        if len(recordings) < _FEWEST_TO_HOLD_OUT_FROM:
+            log.info("There are too few clips to hold any out, so the last weights are kept.")
+            return None
+        count = min(max(2, round(share * len(recordings))), _MAX_HELD_OUT)
+        chosen = sorted(recordings, key=digest)[:count]
+        held = corpus.only(sorted(index for name in chosen for index in recordings[name]))
+        log.info("%d of the %d clips are held out to validate.", len(held.clips), len(corpus.clips))
+        return held
+
     def _training_corpus(
         self,
         sources: tuple[DataSource, ...],
@@ -139,7 +156,10 @@ class Corpora:
             parts.append(part)
         whole = Corpus.joined(parts)
         if not whole.clips:
-            raise AacselError(f"{sources[0]}: every clip is held out. Train on other data.")
+            raise AacselError(
+                f"{sources[0]}: every clip is held out. Train on other data, or keep them with "
+                'overlap = "warn" in the recipe.'
+            )
         clips = [
             replace(clip, captions=tuple(filter(None, map(training_text, clip.captions))))
             for clip in whole.clips
@@ -157,7 +177,7 @@ class Corpora:
                 *(source, counted(len(found), "training clip is", "training clips are")),
                 "; ".join(map(str, found[:_OVERLAPS_NAMED])),
                 "; ..." if len(found) > _OVERLAPS_NAMED else "",
-                "They are left out." if drop else 'overlap = "drop" in the recipe leaves them out.',
+                "They are left out." if drop else "The recipe keeps them.",
             )
         self.checks[source].overlap |= {overlap.clip.name: str(overlap) for overlap in found}
         return {id(overlap.clip) for overlap in found}
@@ -199,6 +219,11 @@ class Corpora:
         return Corpus(usable, seconds, digest(content.hexdigest(), _settings_of(source, usable)))
 
 
+def _without(corpus: Corpus, held: Corpus) -> Corpus:
+    shared = {id(overlap.clip) for overlap in find_overlap(corpus.clips, held.clips)}
+    return corpus.only([i for i, clip in enumerate(corpus.clips) if id(clip) not in shared])
+
+
 def _settings_of(source: DataSource, clips: Sequence[Clip]) -> object:
     """What stands in for the checksums where a reader makes the audio itself."""
     if all(isinstance(clip.audio, Path) for clip in clips) or source.options is None:
@@ -215,7 +240,7 @@ def _probes(clips: Sequence[Clip], probe: Callable[[Clip], Probe], description: 
     ):
         for start in range(0, len(clips), _FILES_AT_ONCE):
             some = clips[start : start + _FILES_AT_ONCE]
-            # Threads hide a network disk's delays, but a reader's own function may not bear them.
+            # Threads hide a network disk's delays, but a plugin's function may not be thread-safe.
             on_disk = not any(callable(clip.audio) for clip in some)
             probes += pool.map(probe, some) if on_disk else map(probe, some)
             advance(len(some))

@@ -1,4 +1,4 @@
-"""A dry run: check the data and the weights, and time a few steps of each stage."""
+"""A dry run: check the data and the weights, and measure a few steps of each stage."""
 
 from __future__ import annotations
 
@@ -11,18 +11,22 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
+import torch
+
 from aacsel.api import AacselError
-from aacsel.models.caption_model import CaptionModel
-from aacsel.models.loading import threads_for
+from aacsel.models.loading import is_out_of_memory, threads_for
 from aacsel.support import progress
+from aacsel.support.cache import GIB
 from aacsel.training.checkpoints import Checkpoints
 from aacsel.training.corpus import Corpus, DataCheck
+from aacsel.training.inputs import Inputs
 from aacsel.training.loop import Validation
+from aacsel.training.model import Model
 from aacsel.training.preparation import Preparation
 from aacsel.training.recipe import Recipe
 from aacsel.training.runs import CHECKPOINTS, Job
-from aacsel.training.stages import CaptionStage
-from aacsel.training.steps import NotFinite
+from aacsel.training.stages import CaptionStage, Scst, Stage
+from aacsel.training.steps import NotFinite, Steps
 from aacsel.training.trainer import finished_stage, last_stage_to_repeat
 
 T = TypeVar("T")
@@ -30,6 +34,7 @@ T = TypeVar("T")
 # Steps are timed for this long, but at least one is, after one that warms up.
 _TIMED_SECONDS, _MAX_TIMED_STEPS = 1.0, 20
 _VALIDATION_CLIPS = 8
+_COPIES_OF_TRAINED = 3  # The gradient, and Adam's two moments.
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class PlannedStage:
     """Fewer where a checkpoint exists, and 0 where an earlier model has the same stage."""
     seconds: float
     """An estimate for what is left, with encoding and validation."""
+    memory_bytes: int
+    """An estimate for one process with the longest clips, or 0 where no step is left."""
 
 
 @dataclass(frozen=True)
@@ -69,16 +76,15 @@ def plan(
         for name, job in jobs.items():
             recipe, folder = job.recipe, job.folder
             # A model that this run would make is stood in for by what that one starts from.
-            origin = (
-                origins.get(recipe.start.init.resolve(), recipe) if recipe.start.init else recipe
-            )
-            origins[folder.resolve()] = origin
-            model = prepared.first_model(origin).to(prepared.processes.device)
+            origin = origins.get(Path(recipe.start.init).resolve()) if recipe.start.init else None
+            origins[folder.resolve()] = origin = origin or recipe
+            model = prepared.first_model(origin)
+            recipe = prepared.completed(recipe, model)
             names = prepared.stage_names(recipe, model)
             repeated = last_stage_to_repeat(job, [*names.values()][-1])
             for kind, stage_name in names.items():
                 corpus = prepared.corpus(recipe, recipe.stages[kind])
-                per_epoch = _steps_per_epoch(recipe, kind, corpus)
+                per_epoch = prepared.steps_per_epoch(recipe, kind)
                 steps = recipe.stages[kind].length(per_epoch)
                 own, sources = Checkpoints(folder / CHECKPOINTS / stage_name).last(), folders
                 if repeated and repeated.folder.name == stage_name:
@@ -87,15 +93,9 @@ def plan(
                 left = 0 if done else steps - (own.step if own else 0)
                 seen.add(stage_name)
                 with threads_for(model):
-                    seconds = timer.stage(model, recipe, kind, left, per_epoch) if left else 0.0
-                planned.append(PlannedStage(name, kind, len(corpus.clips), steps, left, seconds))
+                    cost = timer.stage(model, recipe, kind, left, per_epoch) if left else (0.0, 0)
+                planned.append(PlannedStage(name, kind, len(corpus.clips), steps, left, *cost))
     return TrainingPlan(prepared.processes.device, list(prepared.corpora.checks.values()), planned)
-
-
-def _steps_per_epoch(recipe: Recipe, kind: str, corpus: Corpus) -> int:
-    counts = [len(clip.captions) for clip in corpus.clips]
-    examples = {"tagging": len(counts), "scst": sum(map(bool, counts))}.get(kind, sum(counts))
-    return math.ceil(examples / recipe.stages[kind].batch_size)
 
 
 class _Timer:
@@ -103,32 +103,34 @@ class _Timer:
 
     def __init__(self, prepared: Preparation, scratch: Path) -> None:
         self._prepared, self._scratch = prepared, scratch
-        self._rates: dict[object, tuple[float, float, float]] = {}
+        self._rates: dict[object, tuple[float, float, float, int]] = {}
         self._encoded: set[object] = set()
 
     def stage(
-        self, model: CaptionModel, recipe: Recipe, kind: str, left: int, per_epoch: int
-    ) -> float:
-        stage, sizes = recipe.stages[kind], (model.encoder.size, model.bart_size)
+        self, model: Model, recipe: Recipe, kind: str, left: int, per_epoch: int
+    ) -> tuple[float, int]:
+        """The seconds that are left, and the bytes of memory."""
+        stage, sizes = recipe.stages[kind], tuple(part.shape for part in model.parameters())
         corpus = self._prepared.corpus(recipe, stage)
         alike = (sizes, replace(stage, learning_rate=1, epochs=1, steps=None))
         if alike not in self._rates:
             with progress.task(f"Timing {kind}", 1) as advance:
                 self._rates[alike] = self._measure(model, recipe, kind, corpus)
                 advance()
-        per_step, per_validation, per_clip = self._rates[alike]
+        per_step, per_validation, per_clip, memory = self._rates[alike]
         seconds = per_step * left
         if isinstance(stage, CaptionStage):
-            seconds += per_validation * math.ceil(left / max(1, stage.validate_every * per_epoch))
+            interval = max(1, (stage.validate_every or 1) * per_epoch)
+            seconds += per_validation * math.ceil(left / interval)
         if not stage.needs_waveforms and (sizes, corpus) not in self._encoded:
             self._encoded.add((sizes, corpus))
             seconds += per_clip * len(corpus.clips)
-        return seconds
+        return seconds, memory
 
     def _measure(
-        self, model: CaptionModel, recipe: Recipe, kind: str, corpus: Corpus
-    ) -> tuple[float, float, float]:
-        """The seconds of a step, of a validation, and of encoding a clip."""
+        self, model: Model, recipe: Recipe, kind: str, corpus: Corpus
+    ) -> tuple[float, float, float, int]:
+        """The seconds of a step, of a validation, and of encoding a clip, then the memory."""
         prepared = self._prepared
         stage = replace(recipe.stages[kind], steps=_MAX_TIMED_STEPS + 1)
         sample = _typical(corpus, max(2, stage.batch_size), stage.max_seconds)
@@ -141,11 +143,15 @@ class _Timer:
             scores = Validation(few, stage, prepared.processes).scores
             seconds = min(_timed(scores, model)[0] for _ in range(1 if on_cpu else 2))
             per_validation = seconds * len(whole.corpus.clips) / len(few.clips)
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
+        longest = max(range(len(corpus.clips)), key=lambda i: _rank(corpus, i))
+        pair = Corpus.joined([corpus.only([longest]), sample.only([0])])
+        seed, folder = recipe.start.seed, Path(tempfile.mkdtemp(dir=self._scratch))
+        inputs = prepared.inputs(model, stage, pair, folder)
+        memory = self._memory(prepared.steps(model, kind, stage, pair, seed), inputs, stage)
+        prepared.processes.accelerator.free_memory()
         seconds, inputs = _timed(prepared.inputs, model, stage, sample, folder)
         per_clip = seconds / len(sample.clips)
-        weights = {name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}
-        running = prepared.steps(model, kind, stage, sample, recipe.start.seed).run(inputs, 0)
+        running = prepared.steps(model, kind, stage, sample, seed).run(inputs, 0)
         times: list[float] = []
         try:
             next(running)
@@ -153,12 +159,42 @@ class _Timer:
                 times.append(_timed(next, running)[0])
         except NotFinite:
             raise AacselError(
-                f"{recipe.path}: the loss of [{kind}] is not finite. Lower its learning_rate."
+                f"{recipe.source}: the loss of [{kind}] is not finite. Lower its learning_rate."
             ) from None
+        except AacselError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise AacselError(f"[{kind}] needs about {memory / GIB:.1f} GiB. {error}") from error
         del running
         prepared.processes.accelerator.free_memory()
-        model.load_state_dict(weights)
-        return fmean(times), per_validation, per_clip
+        return fmean(times), per_validation, per_clip, memory
+
+    def _memory(self, steps: Steps, inputs: Inputs, stage: Stage) -> int:
+        """Weights and the optimiser, and for each row of a pass what backward needs of one."""
+        objective, accelerator = steps.objective, self._prepared.processes.accelerator
+        weights = _storages(objective.state_dict().values())
+        saved: list[torch.Tensor] = []
+        with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: torch.empty(0)):
+            (loaded,) = inputs.stream([objective.examples[:1]])
+            with accelerator.autocast():
+                objective([row for row, _ in loaded], [one for _, one in loaded])
+        # Mixed precision's copies of the weights are the same for all rows.
+        shapes = {tuple(sorted(part.shape)) for part in objective.parameters() if part.ndim > 1}
+        weights |= _storages(one for one in saved if tuple(sorted(one.shape)) in shapes)
+        row = sum(size for place, size in _storages(saved).items() if place not in weights)
+        anchored = isinstance(stage, Scst) and bool(stage.anchor and stage.anchor.loss == "kl")
+        trained = sum(part.nbytes for part in objective.parameters() if part.requires_grad)
+        rows = math.ceil(stage.batch_size / accelerator.gradient_accumulation_steps)
+        return sum(weights.values()) + (_COPIES_OF_TRAINED + anchored) * trained + rows * row
+
+
+def _storages(tensors: Iterable[torch.Tensor]) -> dict[int, int]:
+    """The bytes of each block of memory that they use, by its address."""
+    return {one.data_ptr(): one.nbytes() for one in map(torch.Tensor.untyped_storage, tensors)}
+
+
+def _rank(corpus: Corpus, clip: int) -> tuple[bool, float]:
+    return bool(corpus.clips[clip].captions), corpus.seconds[clip]
 
 
 def _typical(corpus: Corpus, count: int, max_seconds: float) -> Corpus:

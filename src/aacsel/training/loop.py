@@ -16,15 +16,15 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from aacsel.api import AacselError, Clip
 from aacsel.decoding.captioning import NoUsableAudio, caption_clips
 from aacsel.decoding.options import DecodingOptions
-from aacsel.models.caption_model import CaptionModel
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import rank_key
 from aacsel.scoring.scorer import Scorer
 from aacsel.support import progress
 from aacsel.support.processes import Processes
-from aacsel.training.batches import Inputs
 from aacsel.training.checkpoints import Checkpoints, StageState
 from aacsel.training.corpus import Corpus
+from aacsel.training.inputs import Inputs
+from aacsel.training.model import Model, evaluating, step_model
 from aacsel.training.runs import log_folder
 from aacsel.training.stages import CaptionStage, Scst
 from aacsel.training.steps import NotFinite, Steps, TrainingProcesses
@@ -79,12 +79,13 @@ class Validation:
         for clip in filter(lambda clip: clip.captions, corpus.clips):
             name = f"{clip.name} ({len(self._clips)})" if clip.name in self._clips else clip.name
             self._clips[name] = replace(clip, name=name)
+        self._source = (stage.validation or stage.data)[0]
         if len(self._clips) < 2:
             raise AacselError(
-                f"{stage.validation[0]}: validation needs at least two clips with captions, "
+                f"{self._source}: validation needs at least two clips with captions, "
                 "since CIDEr-D is always 0 on one."
             )
-        self.corpus, self._processes, self._source = corpus, processes, stage.validation[0]
+        self.corpus, self._processes = corpus, processes
         self.metric = catalog.score_name(stage.best_by)
         references = {name: clip.captions for name, clip in self._clips.items()}
         metrics = dict.fromkeys([self.metric, "cider_d", "fer"])
@@ -93,23 +94,27 @@ class Validation:
         )
         self.scorer = Scorer(references, list(metrics), mode, options, [*self._clips.values()])
         self.estimated = self.scorer.estimated
+        self.varied = len({frozenset(captions) for captions in references.values()}) > 1
+        """If all clips have the same references, CIDEr-D is 0 for any model."""
+        self.only_caption: str | None = None
+        """What the model that was scored last wrote for every clip, if it wrote nothing else."""
 
-    def scores(self, model: CaptionModel) -> dict[str, float]:
+    def scores(self, model: Model) -> dict[str, float]:
+        device, options = self._processes.device, DecodingOptions(precision="float32")
+
         def captions(clips: Sequence[Clip]) -> list[str | None]:
             try:
-                by_name = caption_clips(model, clips, DecodingOptions())
+                by_name = caption_clips(step_model(model, device), clips, options)
             except NoUsableAudio:  # Another process may have some.
                 by_name = {}
             return [by_name.get(clip.name) for clip in clips]
 
-        modes = [(part, part.training) for part in model.modules()]
-        model.eval()
-        texts = self._processes.spread(captions, list(self._clips.values()))
-        for part, training in modes:
-            part.training = training
+        with evaluating(model):
+            texts = self._processes.spread(captions, list(self._clips.values()))
         if all(text is None for text in texts):
             raise AacselError(f"{self._source}: none of its validation clips has usable audio.")
         by_name = {name: text or "" for name, text in zip(self._clips, texts, strict=True)}
+        self.only_caption = texts[0] if self.varied and len(set(texts)) == 1 else None
         return dict(self.scorer.score(by_name).scores)
 
     def improves(self, scores: Mapping[str, float], best: Mapping[str, float]) -> bool:
@@ -217,6 +222,12 @@ class Loop:
         scores = self.validation.scores(self.steps.objective.model)
         if self.validation.improves(scores, state.best_scores):
             state.best_step, state.best_scores = state.step, scores
+            if state.finished and (caption := self.validation.only_caption):
+                log.warning(
+                    '%s: the model writes "%s" for every validation clip, so it has not learned '
+                    "to use the audio. Train it for longer, or start from a pretrained model.",
+                    *(self.description, caption),
+                )
         if self.processes.is_first:
             events.add(state.step, "validation", _tags(scores, self.validation.estimated))
         return True
@@ -233,7 +244,7 @@ class Loop:
         self.checkpoints.save(self.steps.objective.model, state, self.steps.state(), self.card)
 
     def _require_finite_weights(self, state: StageState) -> None:
-        if not all(part.isfinite().all() for part in self.steps.objective.state_dict().values()):
+        if not self.steps.has_finite_weights():
             raise self._not_finite(state.step)
 
     def _not_finite(self, step: int) -> AacselError:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
 from random import Random
@@ -12,12 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from aacsel.api import Clip
-from aacsel.models.caption_model import IGNORED, CaptionModel
-from aacsel.models.encoders.base import Augment
+from aacsel.api import Clip, ModelTraits
+from aacsel.api.training import Augment
 from aacsel.training.augment import pair_groups, spec_augment
 from aacsel.training.batches import Row
-from aacsel.training.stages import CrossEntropy, Finetune, Pretrain, SpecAugment, Tagging
+from aacsel.training.model import Model, evaluating, forced, tokens_of
+from aacsel.training.stages import CrossEntropy, Finetune, Pretrain, SpecAugment, Stage, Tagging
 from aacsel.training.synonyms import load_thesaurus, substitute
 
 MAX_TAGS = 1000
@@ -25,6 +26,13 @@ _FUNCTION_WORDS = frozenset(
     """a an the and or but of in on at to by for from with into over through as while then before
     after is are was be being been it its this that there some something followed""".split()  # noqa: SIM905
 )
+
+
+def trained_by(stage: Stage, model: Model) -> list[nn.Parameter]:
+    trained = list(model.trained_parameters(stage.trains_encoder))
+    others = model.trained_parameters(encoder=False) if isinstance(stage, Tagging) else ()
+    untouched = set(map(id, others))
+    return [parameter for parameter in trained if id(parameter) not in untouched]
 
 
 class Objective(nn.Module):
@@ -37,11 +45,15 @@ class Objective(nn.Module):
     examples: Sequence[Row]
     """One epoch."""
 
-    def __init__(self, model: CaptionModel, trained: Iterable[nn.Module]) -> None:
+    def __init__(self, model: Model, stage: Stage) -> None:
         super().__init__()
-        self.model = model.requires_grad_(False)
-        for part in trained:
-            part.requires_grad_(True)
+        self.model = model.train().requires_grad_(False)
+        for parameter in trained_by(stage, model):
+            parameter.requires_grad_(True)
+
+    def epoch(self, random: Random) -> Sequence[Row]:
+        """The examples after the changes that concern a whole epoch."""
+        return self.examples
 
     def augmented(self, rows: list[Row], random: Random) -> list[Row]:
         """A whole batch after the changes that concern several of its rows."""
@@ -83,59 +95,59 @@ class TaggingObjective(Objective):
     An example is one clip.
     """
 
-    def __init__(self, model: CaptionModel, clips: Sequence[Clip], stage: Tagging) -> None:
-        super().__init__(model, [model.encoder.train()])
+    def __init__(self, model: Model, clips: Sequence[Clip], stage: Tagging) -> None:
+        super().__init__(model, stage)
         tags = [tags_of(clip) for clip in clips]
         counts = Counter(tag for clip in tags for tag in sorted(clip))
         columns = {tag: column for column, (tag, _) in enumerate(counts.most_common(MAX_TAGS))}
         self._columns = [[columns[tag] for tag in clip if tag in columns] for clip in tags]
         self._stripes = stage.spec_augment
-        self.head = nn.Linear(model.encoder.width, len(columns)).to(model.bart.device)
+        device = next(model.parameters()).device
+        with evaluating(model):
+            (features,) = model.encode([torch.zeros(model.sample_rate, device=device)])
+        self.head = nn.Linear(features.shape[1], len(columns)).to(device)
         # Starting at each tag's share spares the encoder from first learning that most are absent.
         shares = torch.tensor([(counts[tag] + 1) / (len(clips) + 2) for tag in columns])
         self.head.bias.detach().copy_(shares.logit())
         self.examples = [Row((index,)) for index in range(len(clips))] if columns else []
 
     def loss(self, rows: Sequence[Row], inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        features = self.model.encoder(inputs, spec_augmenter(rows, self._stripes))
+        features = self.model.encode(inputs, spec_augmenter(rows, self._stripes))
         logits = self.head(torch.stack([clip.amax(0) + clip.mean(0) for clip in features])).float()
         targets = torch.zeros(logits.shape)
         for place, row in enumerate(rows):
             targets[place, self._columns[row.clips[0]]] = 1
-        mean = functional.binary_cross_entropy_with_logits(logits, targets.to(logits.device))
-        loss = mean * len(rows)
+        targets = targets.to(logits.device, non_blocking=True)
+        loss = functional.binary_cross_entropy_with_logits(logits, targets) * len(rows)
         return loss, loss.detach()[None]
 
 
 class _CaptionObjective(Objective):
     """An example is one caption of one clip, and the loss is the mean over tokens."""
 
-    def __init__(self, model: CaptionModel, clips: Sequence[Clip], stage: CrossEntropy) -> None:
-        super().__init__(model.train(), [model.projection, model.bart])
-        model.encoder.eval()
-        self._smoothing = stage.label_smoothing
-        self._tokens = lru_cache(stage.batch_size)(model.vocabulary.encode)
+    def __init__(self, model: Model, clips: Sequence[Clip], stage: CrossEntropy) -> None:
+        super().__init__(model, stage)
+        self._smoothing, most = stage.label_smoothing, ModelTraits.of(model).max_tokens
+        self._tokens = lru_cache(stage.batch_size)(partial(tokens_of, model, most=most))
         self.examples = [
             Row((index,), caption) for index, clip in enumerate(clips) for caption in clip.captions
         ]
 
     def weight(self, row: Row) -> float:
-        return min(len(self._tokens(row.caption)), self.model.max_tokens)
+        return len(self._tokens(row.caption))
 
     def loss(self, rows: Sequence[Row], inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        tokens = [self._tokens(row.caption) for row in rows]
-        logits, targets = self.model.teacher_forced(*self.model.memory(inputs), tokens)
+        logits, targets = forced(self.model, inputs, [[self._tokens(row.caption)] for row in rows])
         loss = functional.cross_entropy(
-            logits, targets[targets != IGNORED], label_smoothing=self._smoothing, reduction="sum"
+            logits, targets, label_smoothing=self._smoothing, reduction="sum"
         )
         return loss, loss.detach()[None]
 
 
 class PretrainObjective(_CaptionObjective):
-    def __init__(self, model: CaptionModel, clips: Sequence[Clip], stage: Pretrain) -> None:
+    def __init__(self, model: Model, clips: Sequence[Clip], stage: Pretrain) -> None:
         super().__init__(model, clips, stage)
         self._stage = stage
-        model.encoder.train(not stage.freeze_encoder).requires_grad_(not stage.freeze_encoder)
 
     def augmented(self, rows: list[Row], random: Random) -> list[Row]:
         if (options := self._stage.pairmix) is None:
@@ -151,19 +163,20 @@ class PretrainObjective(_CaptionObjective):
 
     def loss(self, rows: Sequence[Row], inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         if self._stage.needs_waveforms:
-            inputs = self.model.encoder(inputs, spec_augmenter(rows, self._stage.spec_augment))
+            with nullcontext() if self._stage.trains_encoder else evaluating(self.model):
+                inputs = self.model.encode(inputs, spec_augmenter(rows, self._stage.spec_augment))
         return super().loss(rows, inputs)
 
 
 class FinetuneObjective(_CaptionObjective):
-    def __init__(self, model: CaptionModel, clips: Sequence[Clip], stage: Finetune) -> None:
+    def __init__(self, model: Model, clips: Sequence[Clip], stage: Finetune) -> None:
         super().__init__(model, clips, stage)
-        options = stage.synonyms
-        self._share = options.share if options else 0.0
-        self._thesaurus = load_thesaurus(options.source) if options else None
+        self._synonyms = stage.synonyms
+        self._thesaurus = stage.synonyms and load_thesaurus(stage.synonyms.source)
 
-    def augmented(self, rows: list[Row], random: Random) -> list[Row]:
-        if self._thesaurus is None:
-            return rows
-        captions = substitute([row.caption for row in rows], self._share, self._thesaurus, random)
-        return [replace(row, caption=text) for row, text in zip(rows, captions, strict=True)]
+    def epoch(self, random: Random) -> Sequence[Row]:
+        if not (self._synonyms and self._thesaurus):
+            return self.examples
+        rows = self.examples
+        texts = substitute([row.caption for row in rows], self._synonyms, self._thesaurus, random)
+        return [replace(row, caption=text) for row, text in zip(rows, texts, strict=True)]

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from aacsel.api import AacselError, BackendComponent
+from aacsel.api import AacselError, BackendComponent, Tuning
 from aacsel.data.sources import DataSource
-from aacsel.models.card import encoder_size, is_trained
+from aacsel.models.card import BACKEND, encoder_size, is_trained
 from aacsel.models.encoders.panns import published_size
+from aacsel.models.hub.names import is_public_name
 from aacsel.models.sizes import (
     PRESETS,
     BartSize,
@@ -26,12 +27,17 @@ from aacsel.plugins import registry
 from aacsel.project_file import metric_tables
 from aacsel.support import settings
 from aacsel.support.formats import read_toml, read_toml_as_written
-from aacsel.training.stages import STAGES, CaptionStage, Stage
+from aacsel.support.spelling import setting
+from aacsel.training.stages import STAGES, CaptionStage, SpecAugment, Stage
 
 RECIPE_FORMAT = 1
 MAX_EXTENDS = 16
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+_SHARED_KEYS = ("data", "validation")
+_WITHOUT_STAGES = {"preset": "small", "validation_share": 0.1}
+_PUBLISHED_SPLITS = {"clotho": ("development", "validation"), "audiocaps": ("train", "val")}
+_ON_BY_DEFAULT = ("lora", "pairmix", "spec_augment", "anchor")
 Sections = dict[str, dict[str, Any]]
 
 
@@ -47,24 +53,42 @@ _SECTIONS: dict[str, type] = {"encoder": _EncoderKeys, "bart": BartSize, **STAGE
 
 
 @dataclass(frozen=True)
+class Lora:
+    rank: int = Tuning.lora_rank or 0
+
+    def __post_init__(self) -> None:
+        settings.require_within(self, 1, 4096, "rank")
+
+
+@dataclass(frozen=True)
 class Start:
     """The keys at a recipe's top."""
 
     preset: str = "tiny"
     seed: int = 0
-    init: Path | None = None
-    """A trained model to go on from, with its sizes and vocabulary."""
+    init: Path | str | None = None
+    """A trained model to go on from. Text is a Hugging Face name or a short name."""
+    backend: str | None = None
+    """What loads `init`, if its folder does not say."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """Those of that backend, such as a prompt."""
+    lora: Lora | None = Lora()
     pretrained_encoder: Path | str | None = None
     """Text is a Hugging Face name."""
     pretrained_bart: str | None = None
     held_out: tuple[DataSource, ...] = ()
     """Data that the model will be judged on, beside the stages' validation and the project's."""
-    overlap: Literal["warn", "drop"] = "warn"
+    overlap: Literal["warn", "drop"] = "drop"
     """What happens to a training clip that is also held out."""
+    validation_share: float = 0.0
+    """Of the training clips, held out for the stages that name no validation data."""
 
     def __post_init__(self) -> None:
         if self.preset.lower() not in PRESETS:
             raise ValueError(settings.unknown("preset", self.preset, PRESETS))
+        settings.require_within(self, 0, 0.5, "validation_share")
+        if not self.init and (self.options or self.backend not in (None, BACKEND)):
+            raise ValueError("init must name the model that the backend or its options are for")
         if self.init and (self.pretrained_encoder or self.pretrained_bart):
             raise ValueError("init brings its own encoder and BART, so remove the pretrained ones")
 
@@ -75,8 +99,11 @@ class Recipe:
     start: Start
     encoder: EncoderChoice
     bart: BartSize
-    stages: Mapping[str, Stage]
+    stages: dict[str, Stage]
     """In running order."""
+    source: Path
+    """For messages: the file, or the data set that was given in its place."""
+    implied_tagging: bool = False
 
     @property
     def held_out(self) -> tuple[DataSource, ...]:
@@ -89,29 +116,66 @@ class Recipe:
         plain = {name: self._plain(section) for name, section in sections.items()}
         return {"format": RECIPE_FORMAT, **self._plain(self.start), **plain}
 
+    def toml(self) -> str:
+        """A file at `path` that gives this recipe, whatever the defaults are by then."""
+        import tomlkit
+
+        def table(values: Mapping[str, Any]) -> dict[str, Any]:
+            """TOML has no null. `false` turns off what is on by default, and the rest is unset."""
+            off = {key: False for key in _ON_BY_DEFAULT if values.get(key, True) is None}
+            return {
+                key: item(one) for key, one in values.items() if one not in (None, [], {})
+            } | off
+
+        def item(value: Any) -> Any:
+            if isinstance(value, dict):
+                return table(value)
+            return [*map(item, value)] if isinstance(value, list) else value
+
+        record = self.record()  # Its stages state their lengths, so it implies no other.
+        if isinstance(init := self.start.init, Path) and is_public_name(record["init"]):
+            record["init"] = f"./{record['init']}"
+        unused = ("preset", "encoder", "bart") if init else ("lora",)
+        return tomlkit.dumps(table({key: record[key] for key in record if key not in unused}))
+
     def _plain(self, value: Any) -> Any:
         if isinstance(value, DataSource):
             options = self._plain(value.options) or {}
             features = {"features": self._plain(value.features)} if value.features else {}
             return {"reader": value.reader, "path": self._plain(value.path), **options, **features}
         if is_dataclass(value):
-            return {field.name: self._plain(getattr(value, field.name)) for field in fields(value)}
+            return {one.name: self._plain(getattr(value, one.name)) for one in fields(value)}
         if isinstance(value, Mapping):
             return {key: self._plain(item) for key, item in value.items()}
         if isinstance(value, tuple | list):
             return [self._plain(item) for item in value]
         if isinstance(value, Path):
             here = self.path.resolve().parent
+            value = value if value.is_absolute() else Path.cwd() / value
             same_drive = value.anchor == here.anchor
             return Path(os.path.relpath(value, here) if same_drive else value).as_posix()
         return value
 
 
-def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """`overrides` has keys such as `seed`, `finetune.epochs`, or `epochs` for every stage."""
-    top, sections = _read_layers(path, ())
-    for key, value in (overrides or {}).items():
-        _lay(_override(key, value, sections), "--set", Path.cwd(), top, sections)
+def read_recipe(
+    path: Path, overrides: Mapping[str, Any] | None = None, data: Path | None = None
+) -> Recipe:
+    """`overrides` has keys such as `seed`, `finetune.epochs`, or `epochs` for every stage.
+
+    With `data`, the recipe names only that data set, and `path` is where it will be saved.
+    """
+    layers, saved_at, path = _Layers(), path, data or path
+    if data:
+        layers.lay(_table_for(data), str(data), Path.cwd())
+    else:
+        layers.read(path, ())
+    at_top = {key for key in overrides or {} if _path_of(key)[0] in _START_KEYS}
+    layers.override({key: value for key, value in (overrides or {}).items() if key in at_top})
+    implied_tagging = layers.add_implied_stages()
+    layers.override({key: value for key, value in (overrides or {}).items() if key not in at_top})
+    top, sections = layers.top, layers.sections
+    if top.get("lora") and not top.get("init"):
+        raise AacselError(f"{path}: [lora] adapts a pretrained captioner. Name one as init.")
     start = settings.assemble(Start, top, str(path))
     encoder, bart = PRESETS[start.preset.lower()]
     for name in ("encoder", "bart"):
@@ -125,7 +189,7 @@ def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recip
     if start.pretrained_encoder:
         stages.pop("tagging", None)
     if not stages.keys() - {"tagging"}:
-        raise AacselError(f"{path}: needs a [pretrain], [finetune] or [scst] table.")
+        raise AacselError(f"{path}: needs data, or a [pretrain], [finetune] or [scst] table.")
     default, about = _default_encoder(start, stages, encoder)
     given, known = sections.get("encoder", {}), _keys(type(default))
     if foreign := [key for key in given if key not in known]:
@@ -135,7 +199,18 @@ def read_recipe(path: Path, overrides: Mapping[str, Any] | None = None) -> Recip
         )
     chosen = settings.assemble(type(default), asdict(default) | given, f"{path}: [encoder]")
     bart = settings.assemble(BartSize, asdict(bart) | sections.get("bart", {}), f"{path}: [bart]")
-    return Recipe(path, start, chosen, bart, stages)
+    return Recipe(saved_at, start, chosen, bart, stages, path, implied_tagging)
+
+
+def _table_for(data: Path) -> dict[str, Any]:
+    """A data set with published splits trains on its own, and never on its test clips."""
+    reader = DataSource.from_setting(data, str(data)).reader
+    splits = _PUBLISHED_SPLITS.get(reader) if data.is_dir() else None
+    if splits is None:
+        return {"data": data}
+    return {
+        key: {"path": data, "split": one} for key, one in zip(_SHARED_KEYS, splits, strict=True)
+    }
 
 
 def _default_encoder(
@@ -158,43 +233,84 @@ def _default_encoder(
     return preset if isinstance(size, EncoderSize) else HubChoice(), about
 
 
-def _read_layers(path: Path, extending: tuple[Path, ...]) -> tuple[dict[str, Any], Sections]:
-    """The top-level values and the tables of a recipe, laid over those of the one it extends."""
-    if path.resolve() in extending or len(extending) > MAX_EXTENDS:
-        raise AacselError(f"{path}: extends itself, or is over {MAX_EXTENDS} recipes deep.")
-    table = read_toml(path, RECIPE_FORMAT)
-    table.pop("backend", None)  # Whoever asks for this recipe has looked at it.
-    base = path.resolve().parent
-    parent = settings.convert(Path | None, table.pop("extends", None), f"{path}: extends", base)
-    top, sections = _read_layers(parent, (*extending, path.resolve())) if parent else ({}, {})
-    _lay(table, str(path), base, top, sections)
-    return top, sections
+@dataclass
+class _Layers:
+    """The values of recipes that are laid over one another."""
+
+    top: dict[str, Any] = field(default_factory=dict)
+    sections: Sections = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The data of the stages that name none."""
+    dropped: set[str] = field(default_factory=set)
+
+    def read(self, path: Path, extending: tuple[Path, ...]) -> None:
+        if path.resolve() in extending or len(extending) > MAX_EXTENDS:
+            raise AacselError(f"{path}: extends itself, or is over {MAX_EXTENDS} recipes deep.")
+        table, base = read_toml(path, RECIPE_FORMAT), path.resolve().parent
+        parent = settings.convert(Path | None, table.pop("extends", None), f"{path}: extends", base)
+        if parent:
+            self.read(parent, (*extending, path.resolve()))
+        self.lay(table, str(path), base)
+
+    def override(self, overrides: Mapping[str, Any]) -> None:
+        for key, value in overrides.items():
+            self.lay(_override(key, value, self.sections), overrides_name(), Path.cwd())
+
+    def lay(self, table: Mapping[str, Any], where: str, base: Path) -> None:
+        top, sections = self.top, self.sections
+        for key, value in table.items():
+            if key in _START_KEYS:
+                top |= settings.converted(Start, {key: value}, where, base)
+            elif key in _SHARED_KEYS:
+                self.shared |= settings.converted(CaptionStage, {key: value}, where, base)
+            elif key not in _SECTIONS:
+                known = ["extends", *_SHARED_KEYS, *_START_KEYS, *_SECTIONS]
+                raise AacselError(f"{where}: {settings.unknown('setting', key, known)}")
+            elif value is False:
+                sections.pop(key, None)
+                self.dropped.add(key)
+            else:
+                given = settings.converted(_SECTIONS[key], value, f"{where}: [{key}]", base)
+                if given.get("metrics"):
+                    given["metrics"] = metric_tables(given, base / Path(where).name)
+                inherited = sections.get(key, {})
+                if "epochs" in given:
+                    inherited.pop("steps", None)
+                sections[key] = inherited | given
+        bart = top.get("pretrained_bart") if "pretrained_bart" in table else None
+        if bart and (base / bart).is_dir():
+            top["pretrained_bart"] = str(base / bart)
+        if encoder := table.get("pretrained_encoder"):
+            top["pretrained_encoder"] = _name_or_path(str(encoder), top["pretrained_encoder"])
+        init = table.get("init")
+        if isinstance(init, str) and not top["init"].exists() and is_public_name(init, base):
+            top["init"] = init.strip()
+
+    def add_implied_stages(self) -> bool:
+        """Add what the recipe leaves to aacsel, and say whether [tagging] is among it."""
+        top, sections = self.top, self.sections
+        if self.shared and not sections.keys() & STAGES.keys():
+            sections["finetune"] = {"schedule": "cosine"}
+            self.top = top = _WITHOUT_STAGES | top
+        stages = [sections[name] for name in STAGES if name in sections]
+        for name in sections.keys() & STAGES.keys():
+            for key in self.shared.keys() & _keys(STAGES[name]):
+                sections[name].setdefault(key, self.shared[key])
+        if not stages or "data" not in stages[0] or "tagging" in {*sections, *self.dropped}:
+            return False
+        states_length = stages[0].keys() & {"epochs", "steps"}
+        is_random = not (top.get("init") or top.get("pretrained_encoder"))
+        if states_length or not is_random or any(data.features for data in stages[0]["data"]):
+            return False
+        # A random encoder learns far faster as a tagger than through captions.
+        tagging = {"data": stages[0]["data"], "schedule": "cosine", "spec_augment": SpecAugment()}
+        sections["tagging"] = tagging
+        top.setdefault("preset", "small")
+        return True
 
 
-def _lay(
-    table: Mapping[str, Any], where: str, base: Path, top: dict[str, Any], sections: Sections
-) -> None:
-    for key, value in table.items():
-        if key in _START_KEYS:
-            top |= settings.converted(Start, {key: value}, where, base)
-        elif key not in _SECTIONS:
-            known = ["backend", "extends", *_START_KEYS, *_SECTIONS]
-            raise AacselError(f"{where}: {settings.unknown('setting', key, known)}")
-        elif value is False:
-            sections.pop(key, None)
-        else:
-            given = settings.converted(_SECTIONS[key], value, f"{where}: [{key}]", base)
-            if given.get("metrics"):
-                given["metrics"] = metric_tables(given, base / Path(where).name)
-            inherited = sections.get(key, {})
-            if "epochs" in given:
-                inherited.pop("steps", None)
-            sections[key] = inherited | given
-    bart = top.get("pretrained_bart") if "pretrained_bart" in table else None
-    if bart and (base / bart).is_dir():
-        top["pretrained_bart"] = str(base / bart)
-    if encoder := table.get("pretrained_encoder"):
-        top["pretrained_encoder"] = _name_or_path(str(encoder), top["pretrained_encoder"])
+def overrides_name() -> str:
+    return setting("overrides", flag="--set")
 
 
 def _name_or_path(written: str, path: Path | str) -> Path | str:
@@ -223,7 +339,8 @@ def _override(key: str, value: Any, sections: Sections) -> dict[str, Any]:
         owners, rest = stages_meant(key), [first, *rest]
         if not owners:
             known = [*_START_KEYS, *_SECTIONS, *(k for cls in STAGES.values() for k in _keys(cls))]
-            raise AacselError(f"--set: {settings.unknown('setting', first, dict.fromkeys(known))}")
+            unknown = settings.unknown("setting", first, dict.fromkeys(known))
+            raise AacselError(f"{overrides_name()}: {unknown}")
     table = {}
     for owner in owners:
         nested = value
@@ -235,12 +352,12 @@ def _override(key: str, value: Any, sections: Sections) -> dict[str, Any]:
         if owner in sections or owner not in STAGES:
             table[owner] = nested
         elif nested is not False:
-            settings.converted(STAGES[owner], nested, f"--set: [{owner}]")
+            settings.converted(STAGES[owner], nested, f"{overrides_name()}: [{owner}]")
     return table
 
 
 def _keys(cls: type) -> list[str]:
-    return [field.name for field in fields(cls)]
+    return [one.name for one in fields(cls)]
 
 
 _START_KEYS = _keys(Start)
@@ -260,14 +377,18 @@ class BackendRecipe:
 
 
 def read_backend_recipe(path: Path, overrides: Mapping[str, Any]) -> BackendRecipe | None:
-    """None for a recipe of aacsel's own model."""
+    """None for a recipe of aacsel's own stages."""
     table = read_toml_as_written(path, RECIPE_FORMAT)
     given = settings.pop(table, "backend", str(path))
     name = settings.convert(str | None, given, f"{path}: backend")
-    if name is None or (backend := registry.find("backend", name)).name == "cnn14-bart":
+    if name is None or (backend := registry.find("backend", name)).name == BACKEND:
         return None
     if not isinstance(backend, BackendComponent) or backend.train is None:
-        raise AacselError(f"{path}: the {registry.named(backend)} offers no training.")
+        if "init" in {*settings.normal_keys(table, str(path)), *overrides}:
+            return None
+        raise AacselError(
+            f"{path}: the {registry.named(backend)} offers no training without a model as init."
+        )
     if backend.train_options is None:
         if overrides:
             raise AacselError(
@@ -275,5 +396,5 @@ def read_backend_recipe(path: Path, overrides: Mapping[str, Any]) -> BackendReci
             )
         return BackendRecipe(path, backend, None)
     values = settings.converted(backend.train_options, table, str(path), path.resolve().parent)
-    values |= settings.converted(backend.train_options, overrides, "--set")
+    values |= settings.converted(backend.train_options, overrides, overrides_name())
     return BackendRecipe(path, backend, settings.assemble(backend.train_options, values, str(path)))

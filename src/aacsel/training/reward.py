@@ -54,7 +54,7 @@ class Reward:
 def _signed_weights(stage: Scst) -> dict[str, float]:
     """A score that is better when lower is subtracted."""
     weights = {}
-    for spelling, weight in (stage.reward or {"cider_d": 1.0}).items():
+    for spelling, weight in stage.reward.items():
         if (name := catalog.score_name(spelling)) in weights:
             raise AacselError(f"[scst] reward: it names {name} twice. Give it one weight.")
         weights[name] = -weight if catalog.lower_is_better(name) else weight

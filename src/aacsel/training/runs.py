@@ -16,14 +16,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from aacsel.api import AacselError
+from aacsel.models.card import read_card
 from aacsel.support import settings
 from aacsel.training.recipe import Recipe
 from aacsel.training.stages import STAGES
 
 CHECKPOINTS, LOGS, FEATURES = "checkpoints", "logs", "features"
+SAVED_RECIPE_HEADING = "# Written by `aacsel train`, with the settings that it used.\n"
 _LOCK_FILE = ".training.lock"
 
 
@@ -43,8 +45,9 @@ class RunOptions:
     """None takes what `accelerate launch` was given, else float32."""
     accumulate: int = 1
     """The passes in which a process works through its share of a batch."""
+    gradient_checkpointing: bool = False
     workers: int | None = None
-    """Processes that read audio ahead. None goes by the number of cores."""
+    """Threads that read ahead. None goes by the number of cores."""
     checkpoint_minutes: float = 10.0
     checkpoint_steps: int | None = None
 
@@ -55,6 +58,13 @@ class RunOptions:
             settings.require_within(self, 0, 256, "workers")
         if self.checkpoint_steps is not None:
             settings.require_positive(self, "checkpoint_steps")
+
+
+def card_if_any(folder: Path) -> dict[str, Any]:
+    try:
+        return read_card(folder)
+    except AacselError:
+        return {}
 
 
 def _keyed(parent: Path, *kinds: str) -> list[Path]:
@@ -107,7 +117,6 @@ def _is_held_elsewhere(file: IO[bytes]) -> bool:
         import fcntl
 
         try:
-            # Unlike filelock's, this kind is not kept alive by the workers of a killed process.
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             return error.errno in (errno.EACCES, errno.EAGAIN)

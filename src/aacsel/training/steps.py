@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from functools import lru_cache
 from random import Random
 
 import torch
@@ -20,8 +21,10 @@ from aacsel.api import AacselError
 from aacsel.models.loading import is_out_of_memory
 from aacsel.models.runtime import gpu_has_bfloat16
 from aacsel.support.processes import Processes, joined_processes, launched
-from aacsel.training.batches import Batches, Inputs, Loaded, Row
+from aacsel.support.spelling import setting
+from aacsel.training.batches import Batches, Row
 from aacsel.training.corpus import Corpus
+from aacsel.training.inputs import Inputs, Loaded
 from aacsel.training.objectives import Objective
 from aacsel.training.runs import RunOptions
 from aacsel.training.stages import Stage
@@ -48,7 +51,7 @@ class TrainingProcesses(Processes):
         if asked == "fp16" and self.device == "cpu":
             raise AacselError("float16 needs a GPU. On a CPU, use bfloat16 or float32.")
         if asked == "bf16" and "cuda" in self.device and not gpu_has_bfloat16():
-            raise AacselError("This GPU has no bfloat16. Use --precision float16 or float32.")
+            raise AacselError(f"This GPU has no bfloat16. Use {setting('precision', 'float16')}.")
         # Accelerate refuses some consumer GPUs without these, even where they need not communicate.
         alone = {} if launched() else {"NCCL_P2P_DISABLE": "1", "NCCL_IB_DISABLE": "1"}
         with patch_environment(**alone):
@@ -59,9 +62,10 @@ class TrainingProcesses(Processes):
                 gradient_accumulation_steps=options.accumulate,
             )
 
-    def totals(self, values: Tensor) -> list[float]:
-        """The sums over all processes."""
-        return list(self.accelerator.reduce(values.detach().to(self.device), "sum").tolist())
+    def totals(self, values: Tensor) -> Tensor:
+        """The sums over all processes. They stay on the device, so this does not wait for it."""
+        sums: Tensor = self.accelerator.reduce(values.to(self.device, non_blocking=True), "sum")
+        return sums
 
 
 @contextmanager
@@ -101,10 +105,11 @@ class Steps:
         self._stage, self._seed, self._processes = stage, seed, processes
         seconds = [min(corpus.seconds[r.clips[0]], stage.max_seconds) for r in objective.examples]
         self._batches = Batches(seconds, stage.batch_size, seed)
+        self._epoch = lru_cache(maxsize=1)(lambda n: objective.epoch(Random(f"{seed} words {n}")))
         self.per_epoch = self._batches.per_epoch
         self.count = stage.length(self.per_epoch)
         self._trained = {name: p for name, p in objective.named_parameters() if p.requires_grad}
-        self._adam = torch.optim.Adam(self._trained.values(), stage.learning_rate, fused=True)
+        self._adam = torch.optim.Adam(self._trained.values(), fused=True)
         self._accelerator = processes.accelerator
         self._module, self._optimizer = self._accelerator.prepare(objective, self._adam)
 
@@ -120,56 +125,63 @@ class Steps:
                     raise
                 passes = 2 * self._accelerator.gradient_accumulation_steps
                 raise AacselError(
-                    f"Out of memory at step {step + 1}. --accumulate {passes} takes the same batch "
-                    "in smaller parts, and goes on from the last checkpoint."
+                    f"Out of memory at step {step + 1}. {setting('accumulate', passes)} takes the "
+                    f"same batch in smaller parts, and {setting('gradient_checkpointing', True)} "
+                    "saves more. Either goes on from the last checkpoint."
                 ) from error
             yield figures
 
     def learning_rate(self, step: int) -> float:
+        rate = self._stage.learning_rate or 0.0
         if self._stage.schedule == "constant":
-            return self._stage.learning_rate
+            return rate
         warm_up = min(1.0, (step + 1) / max(1.0, _WARM_UP_SHARE * self.count))
-        return self._stage.learning_rate * warm_up * (1 + math.cos(math.pi * step / self.count)) / 2
+        return rate * warm_up * (1 + math.cos(math.pi * step / self.count)) / 2
 
     def _rows(self, step: int) -> list[Row]:
         """This process's share. Every process plans the whole batch, and alike."""
         random = Random(f"{self._seed} step {step}")
-        rows = [self.objective.examples[index] for index in self._batches.at(step)]
-        rows = self.objective.augmented(rows, random)
+        examples = self._epoch(step // self.per_epoch)
+        rows = self.objective.augmented([examples[i] for i in self._batches.at(step)], random)
         seeded = [replace(row, seed=random.getrandbits(32)) for row in rows]
         return list(self._processes.share(seeded))
 
     def _take(self, step: int, loaded: Loaded) -> dict[str, float]:
         processes, accelerator = self._processes, self._accelerator
         own_weight = float(sum(self.objective.weight(row) for row, _ in loaded))
-        (weight,) = processes.totals(torch.tensor([own_weight]))
-        if not weight:
-            return {}
+        total = processes.totals(torch.tensor([own_weight]))
         torch.manual_seed(Random(f"{self._seed} dropout {step} {processes.rank}").getrandbits(32))
         passes = accelerator.gradient_accumulation_steps
         sums = torch.zeros(1 + len(self.objective.figures), device=processes.device)
         for part in (loaded[index::passes] for index in range(passes)):
             with accelerator.accumulate(self._module):
-                inputs = [tensor.to(processes.device) for _, tensor in part]
-                loss, figures = self._module([row for row, _ in part], inputs)
+                loss, figures = self._module([row for row, _ in part], [one for _, one in part])
                 # Accelerate takes the mean over passes and processes, where the sum is wanted.
-                accelerator.backward(loss * (passes * processes.count / weight))
+                accelerator.backward(loss * (passes * processes.count / total[0].clamp_min(1)))
             sums += torch.cat([loss.detach()[None], figures])
         norm = accelerator.clip_grad_norm_(self._trained.values(), _MAX_GRADIENT_NORM)
-        loss, *figures = processes.totals(sums)
-        if not math.isfinite(loss) or not (norm.isfinite() or self._may_overflow()):
+        # The step's one wait for the device.
+        norm, weight, loss, *rest = torch.cat([norm[None], total, processes.totals(sums)]).tolist()
+        if not math.isfinite(loss) or not (math.isfinite(norm) or self._may_overflow()):
             raise NotFinite
-        self._adam.param_groups[0]["lr"] = self.learning_rate(step)
+        # A step without rows still steps the loss scaler, but changes no weights.
+        self._adam.param_groups[0]["lr"] = self.learning_rate(step) if weight else 0.0
         self._optimizer.step()
         self._optimizer.zero_grad()
-        return {
-            name: sum / weight for name, sum in zip(self.objective.figures, figures, strict=True)
-        }
+        named = zip(self.objective.figures, rest, strict=True)
+        return {name: value / weight for name, value in named if weight}
 
     def _may_overflow(self) -> bool:
         """In float16 a gradient overflows by design: the scaler skips the step and scales down."""
         scaler = self._accelerator.scaler
         return bool(scaler and scaler.get_scale() > _MIN_LOSS_SCALE)
+
+    def has_finite_weights(self) -> bool:
+        """Or buffers: batch norm's statistics can overflow while the loss stays finite."""
+        trained = self._trained.values()
+        return all(one.isfinite().all() for one in trained) and not any(
+            one.isnan().any() | one.isposinf().any() for one in self.objective.buffers()
+        )
 
     def state(self) -> dict[str, Tensor]:
         """All that a restart needs beside the model."""

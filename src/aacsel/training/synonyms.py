@@ -1,11 +1,12 @@
-"""Synonym substitution: one noun in some of a batch's captions, keeping number and a/an.
+"""Synonym substitution: one noun in some of an epoch's captions, keeping number and a/an.
 
 The synonyms come from a small built-in table, or from WordNet through nltk.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from itertools import product
 from random import Random
@@ -13,6 +14,7 @@ from typing import Any
 
 from aacsel.scoring.official.wordnet import open_wordnet
 from aacsel.training.nouns import MASS_NOUNS, article, follows_a, plural, singulars, stands_as_noun
+from aacsel.training.stages import Synonyms
 
 
 def _table(text: str) -> dict[str, tuple[str, ...]]:
@@ -156,24 +158,30 @@ def _fitting(words: Sequence[str], index: int, thesaurus: Thesaurus) -> Sequence
     return [noun for noun in found if not (is_counted and noun in MASS_NOUNS)]
 
 
-def substitute_one(caption: str, thesaurus: Thesaurus, random: Random) -> str | None:
-    """The lower-case caption with one noun replaced, or None if no noun of it has a synonym."""
+def substitute_one(
+    caption: str, thesaurus: Thesaurus, random: Random, kept: Container[str] = ()
+) -> tuple[str, str] | None:
+    """The lower-case caption with one noun replaced, and that noun. None if none can be."""
     words = caption.split()
-    places = {i: found for i in range(len(words)) if (found := _fitting(words, i, thesaurus))}
+    open_places = (i for i, word in enumerate(words) if word not in kept)
+    places = {i: found for i in open_places if (found := _fitting(words, i, thesaurus))}
     if not places:
         return None
     index = random.choice(list(places))
-    words[index] = random.choice(places[index])
+    noun, words[index] = words[index], random.choice(places[index])
     if index and words[index - 1] in ("a", "an"):
         words[index - 1] = article(words[index])
-    return " ".join(words)
+    return " ".join(words), noun
 
 
 def substitute(
-    captions: Sequence[str], share: float, thesaurus: Thesaurus, random: Random
+    captions: Sequence[str], options: Synonyms, thesaurus: Thesaurus, random: Random
 ) -> list[str]:
-    """The batch with `share` of its captions changed, or as many as can be."""
-    result, remaining = list(captions), round(share * len(captions))
+    """An epoch's captions, with as many changed as `share` and `keep` allow."""
+    result, remaining = list(captions), round(options.share * len(captions))
+    uses = Counter(word for caption in captions for word in caption.split())
+    spare = {word: int(round(count * (1 - options.keep), 6)) for word, count in uses.items()}
+    kept = {word for word, count in spare.items() if not count}
     order = random.sample(range(len(captions)), len(captions))
     sources: list[Thesaurus] = [thesaurus]
     if isinstance(thesaurus, WordNet):
@@ -181,6 +189,9 @@ def substitute(
         sources.append(thesaurus.neighbours)
     for source, index in product(sources, order):
         is_due = remaining and result[index] == captions[index]
-        if is_due and (changed := substitute_one(captions[index], source, random)):
-            result[index], remaining = changed, remaining - 1
+        if is_due and (changed := substitute_one(captions[index], source, random, kept)):
+            result[index], noun = changed
+            remaining, spare[noun] = remaining - 1, spare[noun] - 1
+            if not spare[noun]:
+                kept.add(noun)
     return result

@@ -11,18 +11,21 @@ from pathlib import Path
 from typing import Any
 
 from aacsel.api import AacselError
-from aacsel.models.caption_model import CaptionModel
-from aacsel.models.card import WEIGHTS_FILE, is_trained, read_card
-from aacsel.models.checkpoint import save_model
+from aacsel.models.card import BACKEND
 from aacsel.models.loading import threads_for
-from aacsel.support.files import remove_leftovers
+from aacsel.support.files import write_text
 from aacsel.training.checkpoints import Checkpoints, StageState
+from aacsel.training.failure import require_learning
+from aacsel.training.first_model import stored_init
 from aacsel.training.loop import Loop, recent_means
+from aacsel.training.model import Model
 from aacsel.training.preparation import Preparation
 from aacsel.training.recipe import Recipe
 from aacsel.training.runs import (
     CHECKPOINTS,
+    SAVED_RECIPE_HEADING,
     Job,
+    card_if_any,
     feature_folders,
     locked,
     log_folder,
@@ -75,18 +78,19 @@ class Trainer:
             yield name
 
     def _train(self, name: str, job: Job, details: Callable[[str], Mapping[str, object]]) -> None:
-        recipe, folder = job.recipe, job.folder
-        model = self._prepared.first_model(recipe)
+        folder, model = job.folder, self._prepared.first_model(job.recipe)
+        recipe = self._prepared.completed(job.recipe, model)
         stages = self._prepared.stage_names(recipe, model)
         if self._processes.is_first:
-            self._review_checkpoints(job, list(stages.values()))
+            self._review_checkpoints(job, recipe, list(stages.values()))
         self._processes.wait()
-        model.to(self._processes.device)
-        init = recipe.start.init
-        rl = bool(init and read_card(init).get("rl"))
-        history, reached = {}, None
-        for kind, stage in recipe.stages.items():
-            rl |= kind == "scst"
+        init, record = recipe.start.init, recipe.record()
+        backend = stored_init(recipe).component().name if init else BACKEND
+        rl = isinstance(init, Path) and bool(card_if_any(init).get("rl"))
+        card = {"backend": backend, "rl": rl, "recipe": record}
+        states, reached = {}, None
+        for kind in recipe.stages:
+            card["rl"] = rl = rl or kind == "scst"
             found = finished_stage(stages[kind], [folder, *self._folders])
             if found and stages[kind] not in self._seen:
                 log.info("The %s of %s is taken from %s.", kind, name, found[0].folder)
@@ -96,36 +100,36 @@ class Trainer:
                     reached[0].load_model(model, reached[1].result_step)
                 checkpoints = Checkpoints(folder / CHECKPOINTS / stages[kind])
                 with threads_for(model):
-                    state = self._run(model, recipe, kind, checkpoints, f"{kind} ({name})", rl)
+                    state = self._run(model, recipe, kind, checkpoints, f"{kind} ({name})", card)
                 self._processes.accelerator.free_memory()
                 self._processes.wait()
                 found = checkpoints, state
             self._seen.add(stages[kind])
-            history[kind], reached = self._summary(recipe, stage, found[1]), found
+            states[kind], reached = found[1], found
         assert reached is not None
-        checkpoints, state = reached
-        checkpoints.load_model(model, state.result_step)
-        self._processes.wait()
+        checkpoints, step = reached[0], reached[1].result_step
+        require_learning(self._prepared, recipe, model, states, checkpoints.at(step))
         if self._processes.is_first:
-            card = {"recipe": recipe.record(), "training": history, "stages": stages}
-            save_model(model, folder, rl=rl, **card, **details(name))
-            _tidy(folder, checkpoints.at(state.result_step))
+            if recipe.source != recipe.path:
+                write_text(recipe.path, SAVED_RECIPE_HEADING + recipe.toml())
+            history = {k: self._summary(recipe, recipe.stages[k], states[k]) for k in states}
+            card |= {"training": history, "stages": stages, **details(name)}
+            checkpoints.publish(step, folder, card)
 
     def _run(
         self,
-        model: CaptionModel,
+        model: Model,
         recipe: Recipe,
         kind: str,
         checkpoints: Checkpoints,
         description: str,
-        rl: bool,
+        card: Mapping[str, object],
     ) -> StageState:
         prepared, stage = self._prepared, recipe.stages[kind]
         corpus = prepared.corpus(recipe, stage)
         steps = prepared.steps(model, kind, stage, corpus, recipe.start.seed)
         inputs = prepared.inputs(model, stage, corpus, checkpoints.folder.parent.parent)
         validation, every = prepared.validation(recipe, stage), getattr(stage, "validate_every", 1)
-        card = {"rl": rl, "recipe": recipe.record()}
         loop = Loop(description, steps, validation, every, checkpoints, card, self._processes)
         if isinstance(stage, Scst) and self._processes.is_first:
             loop.wording = WordingWatch(model, steps.objective.examples, inputs, stage.max_tokens)
@@ -140,14 +144,17 @@ class Trainer:
             summary["validation"] = {"scores": state.best_scores, "estimated": validation.estimated}
         return summary
 
-    def _review_checkpoints(self, job: Job, wanted: list[str]) -> None:
+    def _review_checkpoints(self, job: Job, recipe: Recipe, wanted: list[str]) -> None:
         """Say what cannot be resumed, and drop what has to run again."""
+        used = card_if_any(job.folder).get("stages") or {}
         for path in stage_folders(job.folder):
-            if path.name not in wanted and (step := _stopped_at(path)):
+            state = _state_if_whole(path)
+            if state and path.name not in wanted and not (state.finished and used):
+                checkpoint = Checkpoints(path).at(state.step)
                 log.warning(
-                    "%s stopped at step %d with other settings or data, so it is not resumed. "
-                    "It is left as it is.",
-                    *(path, step),
+                    "%s stopped at step %d with %s, so it is not resumed. It is left as it is. "
+                    'To go on from its weights, set init = "%s".',
+                    *(path, state.step, _difference(checkpoint, recipe), checkpoint.as_posix()),
                 )
         if repeated := last_stage_to_repeat(job, wanted[-1]):
             repeated.remove_all()
@@ -174,31 +181,27 @@ class Trainer:
             shutil.rmtree(path, ignore_errors=True)
 
 
+def _state_if_whole(stage_folder: Path) -> StageState | None:
+    with suppress(AacselError):  # Only a stage that is needed has to be whole.
+        return Checkpoints(stage_folder).last()
+    return None
+
+
 def _stopped_at(stage_folder: Path) -> int:
     """The last step of a stage that can go on, or 0."""
-    with suppress(AacselError):  # Only a stage that is needed has to be whole.
-        state = Checkpoints(stage_folder).last()
-        if state and not state.finished:
-            return state.step
-    return 0
+    state = _state_if_whole(stage_folder)
+    return state.step if state and not state.finished else 0
+
+
+def _difference(checkpoint: Path, recipe: Recipe) -> str:
+    """The settings of a checkpoint's stage that the recipe no longer has."""
+    kind = checkpoint.parent.name.partition("-")[0]
+    then, now = card_if_any(checkpoint).get("recipe", {}).get(kind), recipe.record().get(kind)
+    changed = [key for key in then if then[key] != now.get(key)] if then and now else []
+    return f"another {', '.join(changed)}" if changed else "other settings or data"
 
 
 def _last_stage(folder: Path) -> str | None:
     """The name of the stage that the folder's trained model came from."""
-    with suppress(AacselError):
-        stages = read_card(folder).get("stages") if is_trained(folder) else None
-        if stages and isinstance(stages, dict):
-            return str([*stages.values()][-1])
-    return None
-
-
-def _tidy(folder: Path, result: Path) -> None:
-    remove_leftovers(folder)
-    # The model and the checkpoint that it came from need their gigabytes only once.
-    if read_card(folder)["weights_sha256"] != read_card(result)["weights_sha256"]:
-        return  # Another release of safetensors wrote the checkpoint.
-    with suppress(OSError):
-        link = result / f".{WEIGHTS_FILE}"
-        link.unlink(missing_ok=True)
-        link.hardlink_to(folder / WEIGHTS_FILE)
-        link.replace(result / WEIGHTS_FILE)
+    stages = card_if_any(folder).get("stages")
+    return str([*stages.values()][-1]) if stages and isinstance(stages, dict) else None

@@ -8,15 +8,17 @@ from random import Random
 
 import torch
 
+from aacsel.api import ModelTraits
 from aacsel.decoding.search import roll_out
-from aacsel.models.caption_model import CaptionModel
 from aacsel.scoring.wording import Wording
-from aacsel.training.batches import Inputs, Row
+from aacsel.training.batches import Row
+from aacsel.training.inputs import Inputs
+from aacsel.training.model import Model
 
 log = logging.getLogger(__name__)
 
 STEPS_BETWEEN_CHECKS = 100
-_CLIPS, _CLIPS_AT_ONCE = 200, 25
+_CLIPS, _CLIPS_AT_ONCE = 200, 16
 _VOCABULARY_KEPT, _FEWEST_LOST = 0.75, 10
 _STOCK_SHARE, _STOCK_GROWTH, _FEWEST_CLIPS = 0.5, 0.25, 20
 
@@ -42,9 +44,10 @@ class WordingWatch:
     """Captions the same training clips greedily each time. Make it before the model changes."""
 
     def __init__(
-        self, model: CaptionModel, examples: Sequence[Row], inputs: Inputs, max_tokens: int
+        self, model: Model, examples: Sequence[Row], inputs: Inputs, max_tokens: int
     ) -> None:
-        self._model, self._inputs, self._max_tokens = model, inputs, max_tokens
+        self._model, self._inputs = model, inputs
+        self._max_tokens = int(min(max_tokens, ModelTraits.of(model).max_tokens))
         self._rows = Random(0).sample(examples, min(len(examples), _CLIPS))
         self._warned = False
         self.start = self._measure()
@@ -55,8 +58,8 @@ class WordingWatch:
         if not self._warned and (how := collapse(self.start, now, len(self._rows))):
             self._warned = True
             log.warning(
-                "%s: the wording has collapsed. On %d training clips, %s. Under [scst], add an "
-                "anchor or raise its weight, or take fewer steps.",
+                "%s: the wording has collapsed. On %d training clips, %s. Under [scst], raise "
+                "the anchor's weight, or take fewer steps.",
                 *(where, len(self._rows), how),
             )
         return now
@@ -67,9 +70,8 @@ class WordingWatch:
         batches = (rows[i : i + _CLIPS_AT_ONCE] for i in range(0, len(rows), _CLIPS_AT_ONCE))
         texts = []
         for loaded in filter(None, self._inputs.stream(batches)):
-            memory = model.memory([features.to(model.bart.device) for _, features in loaded])
             end, draws = model.vocabulary.end_token, torch.zeros(len(loaded), limit)
-            hypotheses = model.hypotheses(*memory)
+            hypotheses = model.hypotheses([features for _, features in loaded])
             rolled = roll_out(hypotheses, end, limit, samples=0, greedy=True, draws=draws)
             texts += [model.vocabulary.decode(tokens) for (tokens,) in rolled]
         return Wording.of(texts)

@@ -24,6 +24,7 @@ from aacsel.scoring.official import parts, wordnet
 from aacsel.scoring.official.parts import PARTS
 from aacsel.support import progress, settings
 from aacsel.support.files import write_text
+from aacsel.support.spelling import setting
 from aacsel.training.augment import Augmentations, AugmentedRow, augment_audio, augment_captions
 from aacsel.training.corpus import training_text
 from aacsel.training.recipe import read_recipe
@@ -32,7 +33,7 @@ from aacsel.training.stages import Synonyms
 log = logging.getLogger(__name__)
 
 MAX_CLIPS = 256
-_SKIPS_NAMED = 20
+_SKIPS_NAMED, _CLIPS_FOR_NOUNS = 20, 2000
 _KINDS = ("pairmix", "spec_augment", "synonyms")
 Source = str | Path | Mapping[str, object]
 PREVIEW_FORMAT = 1
@@ -84,7 +85,7 @@ def augment(
     settings, and its data unless another source is given. `synonyms` is "wordnet" or "builtin".
     """
     if not 1 <= clips <= MAX_CLIPS:
-        raise AacselError(f"--clips must be from 1 to {MAX_CLIPS}, not {clips}.")
+        raise AacselError(f"{setting('clips')} must be from 1 to {MAX_CLIPS}, not {clips}.")
     folder = Path(output)
     _require_free(folder)
     sources = [source] if isinstance(source, str | Path | Mapping) else list(source)
@@ -98,10 +99,18 @@ def augment(
         if not any(captions):
             raise AacselError(f"None of the {len(found)} clips has usable audio.")
         log.warning("None of the clips has usable audio, so only synonyms are shown.")
-    changed = augment_captions(captions, chosen, seed)
+    # How often a noun may change depends on its uses in all the captions, as in training.
+    previewed = set(map(id, drawn))
+    others = (clip for clip in found[:_CLIPS_FOR_NOUNS] if id(clip) not in previewed)
+    epoch = captions + [training_text(caption) for clip in others for caption in clip.captions]
+    changed = augment_captions(epoch, chosen, seed)
+    if chosen.synonyms and changed == epoch and any(epoch):
+        log.info("Training would change no noun of so few captions, so `keep` is ignored here.")
+        unlimited = replace(chosen, synonyms=replace(chosen.synonyms, keep=0))
+        changed = augment_captions(captions, unlimited, seed)
     rows = [
         PreviewedClip(clip.name, caption, new if new != caption else None)
-        for clip, caption, new in zip(drawn, captions, changed, strict=True)
+        for clip, caption, new in zip(drawn, captions, changed, strict=False)
     ]
 
     _clear(folder, Preview(folder, seed, chosen, ()))
@@ -120,7 +129,7 @@ def _read_sources(
     synonyms = synonyms or (None if recipes else _best_thesaurus())
     if synonyms:
         table = {**asdict(chosen.synonyms or Synonyms()), "source": synonyms}
-        chosen = replace(chosen, synonyms=settings.build(Synonyms, table, "--synonyms"))
+        chosen = replace(chosen, synonyms=settings.build(Synonyms, table, setting("synonyms")))
     if not any(getattr(chosen, kind) for kind in _KINDS):
         raise AacselError(f"{recipes[0]}: turns on none of {', '.join(_KINDS)}.")
     given = [source for source in sources if _suffix(source) != ".toml"]
@@ -143,6 +152,8 @@ def _clips_of(source: Source) -> list[Clip]:
 def _of_recipe(path: Path) -> tuple[Augmentations, list[DataSource]]:
     """Each augmentation as the last stage with it has it, and the data of those stages."""
     recipe = read_recipe(path)
+    if recipe.implied_tagging:
+        del recipe.stages["tagging"]
     last = {
         kind: stage
         for stage in recipe.stages.values()
@@ -196,7 +207,8 @@ def _require_free(folder: Path) -> None:
     except (OSError, ValueError):
         earlier = None
     if not (isinstance(earlier, dict) and {"format", "settings", "clips"} <= earlier.keys()):
-        raise AacselError(f"{folder}: exists and is no earlier preview. Name a new folder with -o.")
+        output = setting("output", flag="-o")
+        raise AacselError(f"{folder}: exists and is no earlier preview. Name a new one: {output}.")
 
 
 def _clear(folder: Path, empty: Preview) -> None:

@@ -25,11 +25,10 @@ from aacsel.support import settings
 from aacsel.support.devices import metrics_follow_device, pick_device
 from aacsel.support.files import sha256
 from aacsel.support.installation import torchaudio_explained
-from aacsel.training.runs import RunOptions
+from aacsel.training.runs import RunOptions, card_if_any
 from aacsel.workflows.training_jobs import (
     Jobs,
     Targets,
-    card_if_any,
     find_jobs,
     remove_marks,
     unfinished_mark,
@@ -55,6 +54,7 @@ class TrainedModel:
 def train(
     targets: Targets = (),
     *,
+    init: str | Path | None = None,
     output: str | Path | None = None,
     force: bool = False,
     config: str | Path | None = None,
@@ -62,14 +62,15 @@ def train(
     overrides: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> list[TrainedModel]:
-    """Train recipes, or models of the ensembles.toml `config` by name. A stopped run goes on.
+    """Train on a data set, by recipes, or models of the ensembles.toml `config` by name.
 
-    With no target, that is each of its models that has a recipe and no weights. `output` is the
-    folder for a single recipe, and `force` replaces weights that exist. `overrides` replaces
-    values of the recipes, as `{"finetune.epochs": 3}`. The `options` are `precision`,
-    `accumulate`, `workers`, `checkpoint_minutes` and `checkpoint_steps`.
+    With no target, that is each of its models that has a recipe and no weights. A stopped run goes
+    on. `init` is a model to start from, `output` is the folder for a single target, and `force`
+    replaces weights that exist. `overrides` replaces values of the recipes, as
+    `{"finetune.epochs": 3}`. The `options` are `precision`, `accumulate`,
+    `gradient_checkpointing`, `workers`, `checkpoint_minutes` and `checkpoint_steps`.
     """
-    jobs = find_jobs(targets, output, force, config, overrides or {})
+    jobs = find_jobs(targets, output, force, config, _with_init(overrides, init))
     project, trained = jobs.project, []
     listed = {
         name: entry.prediction_files
@@ -103,6 +104,7 @@ def train(
 def plan_training(
     targets: Targets = (),
     *,
+    init: str | Path | None = None,
     output: str | Path | None = None,
     force: bool = False,
     config: str | Path | None = None,
@@ -110,17 +112,21 @@ def plan_training(
     overrides: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> TrainingPlan:
-    """Check the data and weights of the same call to `train`, and estimate its time."""
+    """Check the data and weights of the same call to `train`, and estimate its time and memory."""
     with torchaudio_explained():
         from aacsel.training.dry_run import plan
 
-    jobs = find_jobs(targets, output, force, config, overrides or {})
+    jobs = find_jobs(targets, output, force, config, _with_init(overrides, init))
     for name in jobs.of_plugins:
         log.warning("%s is trained by a plugin, so only its settings are checked.", name)
     with _prepared(jobs, device, options) as prepared:
         if prepared.processes.count > 1:
             raise AacselError("A dry run times one process. Start it without a launcher.")
         return plan(jobs.own, prepared, jobs.project_folders)
+
+
+def _with_init(overrides: Mapping[str, Any] | None, init: str | Path | None) -> dict[str, Any]:
+    return {**(overrides or {}), **({"init": init} if init else {})}
 
 
 @contextmanager

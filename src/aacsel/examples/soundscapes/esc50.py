@@ -205,7 +205,9 @@ def _sound(path: Path) -> Samples:
 
     Many are mostly silence. Uncut, an excerpt could miss its event, and two could fail to overlap.
     """
-    samples = _resampled(read_audio(path))
+    from aacsel.data.resampling import waveform  # Listing scenes should not import torch.
+
+    samples = waveform(read_audio(path), SAMPLE_RATE).numpy()
     frames = np.pad(samples, (0, -len(samples) % _FRAME)).reshape(-1, _FRAME)
     power = frames.var(axis=1)
     if not power.any():
@@ -215,10 +217,3 @@ def _sound(path: Path) -> Samples:
     near = np.convolve(audible, np.ones(_LONGEST_PAUSE_FRAMES))[1 : len(audible) + 1] > 0
     sound: Samples = frames[near].ravel() * np.float32(_LEVEL / np.sqrt(power[audible].mean()))
     return sound
-
-
-def _resampled(audio: Audio) -> Samples:
-    if audio.sample_rate == SAMPLE_RATE:
-        return audio.samples
-    length = max(1, round(audio.seconds * SAMPLE_RATE))
-    return np.fft.irfft(np.fft.rfft(audio.samples), length).astype(np.float32)

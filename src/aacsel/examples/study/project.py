@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from aacsel.examples.demo_project import PAPER_ENSEMBLES
+from aacsel.examples.demo_project import PAPER_ENSEMBLES, PLAIN_SCST
 
 ALL_MODELS_FILE = "all-models.toml"
 CAPTIONS_FOLDER = "captions"
@@ -38,6 +38,10 @@ def model_table(name: str) -> dict[str, Any]:
     test = f"{CAPTIONS_FOLDER}/{name}.json"
     files = {"validation": f"{folder}/preds-validation.json", "test": test}
     return {"path": folder, "predictions": files}
+
+
+def plain_scst() -> dict[str, Any]:
+    return dict(tomlkit.parse(PLAIN_SCST))
 
 
 def paper_ensembles() -> Tables:

@@ -18,6 +18,7 @@ from aacsel.examples.study.project import (
     inline,
     model_table,
     paper_ensembles,
+    plain_scst,
     toml_text,
 )
 from aacsel.project import PROJECT_FILE, RECIPE_FILE
@@ -46,17 +47,10 @@ SHARES = (
 _BART: dict[str, float] = {"width": 128, "encoder_layers": 1, "decoder_layers": 2}
 _BART |= {"feed_forward": 128, "positions": 128, "max_vocabulary": 3000, "dropout": 0.1}
 _FINETUNE = {"batch_size": 32, "learning_rate": 1.5e-3, "schedule": "cosine", "label_smoothing": 0}
-# Only some nouns have synonyms. At the paper's share of 0.5, "individual" outnumbers "person".
 _SYNONYMS = inline(share=0.1)
 _SCST = {"batch_size": 24, "samples": 5, "baseline": "mean"}
 _SCST |= {"learning_rate": 3e-4, "schedule": "cosine"}
-PLAIN_SCST = _SCST | {"temperature": 0.7, "reward_end_token": False}
-RECOMMENDED_SCST = _SCST | {
-    "temperature": 0.5,
-    "reward": inline(cider_d=1, broken=0.5),
-    "anchor": inline(loss="kl", weight=0.04),
-}
-"""As in recipes/recommended.toml."""
+PLAIN_SCST = plain_scst() | _SCST | {"temperature": 0.7}
 
 
 @dataclass(frozen=True)
@@ -90,7 +84,7 @@ def project_files(clotho: Path, keywords: Mapping[str, Keywords]) -> dict[str, s
             ensembles=_ensembles(),
         ),
         ALL_MODELS_FILE: toml_text(
-            "Those seven, and three from the recommended recipe, which join no ensemble.",
+            "Those seven, and three with the default SCST, which join no ensemble.",
             **common,
             models={name: model_table(name) for name in recipes},
         ),
@@ -98,7 +92,6 @@ def project_files(clotho: Path, keywords: Mapping[str, Keywords]) -> dict[str, s
         "models/base.toml": toml_text(
             f"A small BART on one-hot keywords, whose digest is {digest(keywords)[:12]}.",
             preset="small",
-            overlap="drop",
             encoder={"dropout": 0.15},
             bart=_BART,
             finetune={"data": data(TRAINING, "../"), "steps": SIZE.finetune_steps, **_FINETUNE},
@@ -119,7 +112,7 @@ def _recipes(training: Any) -> dict[str, str]:
     }
     for starts, about, settings in (
         (RL, "SCST on CIDEr-D alone, as in the paper.", PLAIN_SCST),
-        (ANCHORED, "SCST by the recommended recipe.", RECOMMENDED_SCST),
+        (ANCHORED, "SCST with the default reward and anchor.", _SCST),
     ):
         scst = {"data": training, "steps": SIZE.scst_steps, **settings}
         for name, start in starts.items():

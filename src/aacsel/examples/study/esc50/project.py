@@ -18,6 +18,7 @@ from aacsel.examples.study.project import (
     inline,
     model_table,
     paper_ensembles,
+    plain_scst,
     toml_text,
 )
 from aacsel.project import PROJECT_FILE, RECIPE_FILE
@@ -161,8 +162,7 @@ def _recipes(training: tomlkit.items.InlineTable) -> dict[str, str]:
                 "steps": SIZE.scst_steps,
                 "learning_rate": _SCST_RATES[variant.rate],
                 "schedule": "cosine",
-                "reward_end_token": False,
-                "fluency_penalty": 0.0,
+                **plain_scst(),
             }
         about = f"The paper's {variant.title}, at a small size."
         recipes[variant.name] = toml_text(about, extends="../base.toml", **stages)
