@@ -80,14 +80,14 @@ def test_winograd_gives_each_clip_what_direct_convolution_gives_it_alone(mels, p
 @torch.no_grad()
 def test_rows_in_any_order_get_what_teacher_forcing_gives(device):
     model = random_model().to(device)
-    memory, mask = model.memory(model.encoder([waveform(clip, 16_000) for clip in AUDIO]))
+    features = model.encoder([waveform(clip, 16_000) for clip in AUDIO])
     hypotheses, rows = model.start(AUDIO), [(clip, []) for clip in range(len(AUDIO))]
     for count in (12, 12, 7, 9, *[5] * 30, 3, 1, 4):
         parents, tokens = torch.randint(len(rows), [count]), torch.randint(3, 200, [count])
         rows = [(rows[p][0], [*rows[p][1], int(t)]) for p, t in zip(parents, tokens, strict=True)]
         hypotheses.extend(parents.to(device), tokens.to(device))
-        clips = [clip for clip, _ in rows]
-        logits, _ = model.teacher_forced(memory[clips], mask[clips], [[*r, 0] for _, r in rows])
+        captions = [[[*tokens, 0]] for _, tokens in rows]
+        logits = TrainableBart(model).logits([features[clip] for clip, _ in rows], captions)
         expected = logits.view(count, -1, logits.shape[1])[:, -1].log_softmax(dim=1)
         torch.testing.assert_close(hypotheses.next_log_probs(), expected, atol=2e-3, rtol=0)
 

@@ -7,18 +7,15 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import BartConfig, BartForConditionalGeneration
 
 from aacsel.api import Audio, SearchRules, current_run
 from aacsel.models.bart import BpeVocabulary
 from aacsel.models.bart_steps import CACHED_POSITIONS, BartHypotheses, encode
-from aacsel.models.devices import free_bytes, upload
-from aacsel.models.encoders.base import Encoder, valid_steps
+from aacsel.models.devices import free_bytes
+from aacsel.models.encoders.base import Encoder
 from aacsel.models.sizes import BartSize, EncoderSize, FeatureSize
 
-IGNORED = -100
-"""The target at padded positions."""
 Layout = Literal["aacsel", "wavcaps"]
 """WavCaps pools after the last block too, and projects through a hidden layer."""
 _WAVCAPS_HIDDEN = 1024
@@ -168,44 +165,6 @@ class CaptionModel(nn.Module):
         size, positions = self.bart_size, CACHED_POSITIONS + _AUDIO_STEPS_A_ROW
         cache = 2 * size.decoder_layers * positions * size.width * self.bart.dtype.itemsize
         return free_bytes(self.bart.device) / 2 / (cache + 5 * 4 * len(self.vocabulary))
-
-    def memory(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """What the decoder attends to, [clips, steps, width], and the mask of its real steps."""
-        padded = pad_sequence(list(features), batch_first=True)
-        lengths = upload([len(clip) for clip in features], padded.device)
-        mask = valid_steps(lengths, padded.shape[1])
-        encoded = self.bart.model.encoder(
-            inputs_embeds=self.projection(padded), attention_mask=mask
-        )
-        return encoded.last_hidden_state, mask
-
-    def teacher_forced(
-        self, memory: Tensor, mask: Tensor, captions: Sequence[Sequence[int]]
-    ) -> tuple[Tensor, Tensor]:
-        """[tokens, vocabulary] logits, and the [captions, longest] ids that they predict, in turn.
-
-        Padding gets no logits, which are the largest tensor of a step.
-        """
-        prefix = self.vocabulary.prefix
-        captions = [caption[: self.max_tokens] for caption in captions]
-
-        def padded(rows: Sequence[Sequence[int]], filler: int) -> Tensor:
-            longest = max(map(len, rows))
-            table = [[*row, *[filler] * (longest - len(row))] for row in rows]
-            return torch.tensor(table, device=memory.device)
-
-        inputs = padded(
-            [[*prefix, *caption[:-1]] for caption in captions], self.vocabulary.pad_token
-        )
-        states = self.bart.model(
-            encoder_outputs=(memory,),
-            attention_mask=mask,
-            decoder_input_ids=inputs,
-            use_cache=False,
-        ).last_hidden_state
-        targets = padded(captions, IGNORED)
-        logits = self.bart.lm_head(states[:, len(prefix) - 1 :][targets != IGNORED])
-        return logits.float() + self.bart.final_logits_bias, targets
 
     def hypotheses(self, memory: Tensor, mask: Tensor) -> BartHypotheses:
         return BartHypotheses(self.bart, memory, mask, self.vocabulary.prefix)

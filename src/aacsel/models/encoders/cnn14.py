@@ -138,7 +138,7 @@ class Cnn14(Encoder):
         """The clips lie end to end in one image, so that none is padded to another's length."""
         wide = self.size.channels[0] >= _WINOGRAD_CHANNELS and winograd.suits(self.size.mels)
         on_cpu = wide and self.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-        if self.training or not (on_cpu or self.device.type == "cuda"):
+        if self.training or waves[0].ndim > 1 or not (on_cpu or self.device.type == "cuda"):
             return super().infer(waves)
         stride, clips = self.frames_per_feature, [self.log_mel.frames(wave) for wave in waves]
         # Each starts on a whole feature, after at least one blank one.
