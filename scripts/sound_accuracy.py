@@ -1,21 +1,17 @@
 """Measure errors by sound, for docs/errors.md.
 
 On ESC-50 scenes, a made-up system mishears known events, so each cell's true clips are known.
-On Clotho, people's captions are read, against the labels in sound_labels.txt.
 """
 
 import argparse
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from numpy.random import RandomState
 
 import aacsel
-from aacsel.data.captions import read_references
 from aacsel.examples.soundscapes.esc50 import describe
 from aacsel.scoring.sounds.errors import errors_by_sound
-from aacsel.scoring.sounds.vocabulary import Vocabulary
 
 # Each class's sound, where that is not its own name. The vocabulary lacks an opened can.
 RENAMED = {
@@ -29,11 +25,8 @@ RENAMED = {
     **{"sea_waves": "waves", "sheep": "sheep or goat", "sneezing": "sneeze"},
     **{"thunderstorm": "thunder", "toilet_flush": "toilet", "water_drops": "drip"},
 }
-ALSO = {"crow": "bird", "hen": "bird", "rooster": "bird", "crickets": "insect", "chainsaw": "saw"}
 DROPPED, CONFUSED, ADDED = 0.15, 0.25, 0.2
 CELLS = ("clips", "named", "missed", "added")
-LABELS = Path(__file__).with_name("sound_labels.txt")
-LABELLED_STEP = 52
 
 
 def sound_of(kind):
@@ -41,7 +34,7 @@ def sound_of(kind):
 
 
 def sounds_of(kinds):
-    return {sound_of(kind) for kind in kinds} | {ALSO[kind] for kind in kinds if kind in ALSO}
+    return {sound_of(kind) for kind in kinds}
 
 
 def agreement(found, true):
@@ -63,7 +56,7 @@ def mishear(clips, random):
     return heard, mistaken
 
 
-def on_scenes(esc50, count, with_tags):
+def on_scenes(esc50, count):
     source = {"reader": "esc50-scenes", "path": esc50, "folds": [5], "split": "sounds"}
     clips, random = aacsel.read_clips(source | {"clips": count}), RandomState(0)
     heard, mistaken = mishear(clips, random)
@@ -74,9 +67,9 @@ def on_scenes(esc50, count, with_tags):
         cells = (present, present & said, present - said, said - present)
         for cell, sounds in zip(CELLS, cells, strict=True):
             true[cell] |= {(sound, clip.name) for sound in sounds}
-    shown = clips if with_tags else [replace(clip, tags=()) for clip in clips]
     classes = sounds_of(mistaken)
-    rows = {e.sound: e for e in errors_by_sound({"": captions}, shown)[""] if e.sound in classes}
+    errors = errors_by_sound({"": captions}, clips, None)[""]
+    rows = {one.sound: one for one in errors if one.sound in classes}
     found = {c: {(s, clip) for s, row in rows.items() for clip in getattr(row, c)} for c in CELLS}
     listed = sum(
         sound_of(kind) in rows and sound_of(other) in list(rows[sound_of(kind)].instead)[:3]
@@ -89,29 +82,13 @@ def on_scenes(esc50, count, with_tags):
     }
 
 
-def on_clotho(path):
-    references, vocabulary = read_references(path), Vocabulary()
-    texts = [text for clip in sorted(references) for text in references[clip]][::LABELLED_STEP]
-    lines = [line for line in LABELS.read_text("utf-8").splitlines() if not line.startswith("#")]
-    found, true = set(), set()
-    for place, line in enumerate(lines):
-        labelled = set(line.split(", ")) - {"-"}
-        found |= {(place, s) for s in vocabulary.with_wider(vocabulary.named_in(texts[place]))}
-        true |= {(place, sound) for sound in vocabulary.with_wider(labelled)}
-    return agreement(found, true) | {"sounds": len(true)}
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("esc50", type=Path, help="ESC-50's folder")
-    parser.add_argument("clotho", type=Path, help="clotho_captions_evaluation.csv")
     parser.add_argument("--clips", type=int, default=2000)
     arguments = parser.parse_args()
-    for with_tags in (False, True):
-        print(f"ESC-50 scenes, {'with' if with_tags else 'without'} tags")
-        for name, value in on_scenes(arguments.esc50, arguments.clips, with_tags).items():
-            print(f"  {name}: {value}")
-    print(f"Clotho: {on_clotho(arguments.clotho)}")
+    for name, value in on_scenes(arguments.esc50, arguments.clips).items():
+        print(f"{name}: {value}")
 
 
 if __name__ == "__main__":

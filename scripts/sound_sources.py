@@ -16,8 +16,8 @@ KINDS = {
     ("frog", 1): "frog",
     ("bird", 1): "bird",
     ("insect", 1): "insect",
-    ("mammal", 1): None,
-    ("reptile", 1): None,
+    ("mammal", 1): "animal",
+    ("reptile", 1): "animal",
     ("car", 1): "car",
     ("truck", 1): "truck",
     ("vessel", 2): "boat",
@@ -26,8 +26,8 @@ KINDS = {
     ("wheeled_vehicle", 1): None,
     ("musical_instrument", 1): "music",
     ("gun", 1): "gunfire",
-    ("machine", 1): None,
-    ("appliance", 2): None,
+    ("machine", 1): "machine",
+    ("appliance", 2): "machine",
     ("noisemaker", 1): None,
     ("homo", 2): False,  # People are mammals too, and common.txt has their sounds.
     ("computer", 1): False,
@@ -73,7 +73,7 @@ def main():
     common, lines = Vocabulary([COMMON]), defaultdict(list)
     for word, (synset, *_) in senses.items():
         usable = word.isalpha() and len(word) > 2 and mostly_means(word, synset)
-        if usable and kind_of(synset) is not False and not common.named_in(word):
+        if usable and kind_of(synset) is not False and not common.longest_at([word], 0)[0]:
             lines[synset].append(word)
     # A sound is named after the synonym that WordNet lists first.
     order = {row[0]: [word.lower() for word in row] for row in rows(folder / "data.noun")}

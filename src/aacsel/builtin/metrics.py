@@ -129,6 +129,17 @@ def aacsel_metrics() -> list[MetricComponent]:
             clip_by_clip=True,
         ),
         _metric(
+            "faithfulness",
+            "The sounds that a caption covers and invents, and one score to rank by.",
+            "aacsel.scoring.metrics.fidelity:Fidelity",
+            SentenceOptions,
+            scores=("coverage", "hallucination", "fidelity"),
+            tier="estimate",
+            lower_is_better=("hallucination",),
+            clip_by_clip=True,
+            takes_clips=True,
+        ),
+        _metric(
             "broken",
             "The share of captions that people would call broken, by aacsel's own rules.",
             "aacsel.scoring.broken:Broken",

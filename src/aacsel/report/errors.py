@@ -10,9 +10,10 @@ from aacsel.scoring.sounds.errors import SoundErrors
 
 MOST_INSTEAD = 3
 SOUNDS_NOTE = (
-    "Clips: those whose references or tags have the sound. Named and missed: those of them on "
-    "which the caption has it, or lacks it. Added: other clips on which the caption has it. "
-    "Sounds are read from English words, so these counts are approximate."
+    "Clips: those whose references have the sound. Named and missed: those of them on which the "
+    "caption has it, or lacks it. Added: clips on which the caption has it, and no reference or "
+    "tag supports it. A sound that no annotator mentioned may still be real, and sounds are read "
+    "from English words, so these counts are approximate."
 )
 NO_SOUNDS = "No known sound is named in these references and captions. Only English is read."
 _CLIPS_PER_COMMON_SOUND = 50

@@ -188,7 +188,7 @@ def compare(
             if not picked and (len(scored) - 1) / (resamples + 1) >= SIGNIFICANCE:
                 fix = setting("resamples")
                 log.warning("Too few resamples for any test to be significant. Raise %s.", fix)
-    errors = errors_by_sound(systems, errors_on) if errors_on else {}
+    errors = errors_by_sound(systems, errors_on, scorer.sentence_model) if errors_on else {}
     results = [
         SystemResult(
             **vars(system),

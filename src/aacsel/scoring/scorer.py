@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,6 +42,9 @@ from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.tokenizer import prepare, split
 from aacsel.support.devices import metrics_on
 from aacsel.support.settings import counted
+
+if TYPE_CHECKING:
+    from aacsel.scoring.metrics.sentences import SentenceModel
 
 MetricOptions = Mapping[str, Mapping[str, Any]]
 """The settings of each metric that takes some, by its name."""
@@ -406,6 +409,15 @@ class Scorer:
             if metric.estimated or names.intersection(metric.needs.values()):
                 names.update(part.score_names)
         return names
+
+    @property
+    def sentence_model(self) -> SentenceModel | None:
+        """The one that its settings name or its metrics use, if any."""
+        from aacsel.scoring.metrics.sentences import sentence_model
+
+        is_used = any(map(catalog.uses_sentence_model, self.plan.metrics))
+        is_named = "model" in self._options.get("sbert_sim", {})
+        return sentence_model(self._options) if is_used or is_named else None
 
     @property
     def signature(self) -> str:

@@ -90,7 +90,7 @@ def score(
         needs_references=errors,
     )
     parts = prepared.plan.metrics
-    if sentence_model is not None and not any(map(catalog.uses_sentence_model, parts)):
+    if sentence_model is not None and not (errors or any(map(catalog.uses_sentence_model, parts))):
         log.warning("The sentence model is not used, as neither fense nor sbert_sim is scored.")
     if baseline is not None and baseline not in captions and Path(baseline).stem in captions:
         baseline = Path(baseline).stem

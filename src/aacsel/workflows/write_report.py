@@ -24,6 +24,7 @@ from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording, warn_of_wording
 from aacsel.selection.leaderboards import Board, leaderboards
+from aacsel.selection.pool import ModelPool
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS, Selector
 from aacsel.support import progress, settings
@@ -245,7 +246,7 @@ class _Chosen:
             self.selections,
             list(added),
             self.failures,
-            errors=_errors(boards[0]) if boards else {},
+            errors=_errors(boards[0], evaluators) if boards else {},
             wording=_wording(boards, splits[0][1]) if splits else {},
             wording_warnings=warn_of_wording(splits),
         )
@@ -260,9 +261,12 @@ def _wording(
     return scored or {name: Wording.of(captions.values()) for name, captions in models.items()}
 
 
-def _errors(board: Board) -> Mapping[str, Sequence[SoundErrors]]:
+def _errors(board: Board, pools: Sequence[ModelPool]) -> Mapping[str, Sequence[SoundErrors]]:
+    if board.split is None:
+        return {}
     systems = {entry.name: entry.result.captions for entry in board.entries if entry.result}
-    return errors_by_sound(systems, board.split.clips) if board.split else {}
+    scorer = next(pool.scorer for pool in pools if pool.split is board.split)
+    return errors_by_sound(systems, board.split.clips, scorer.sentence_model)
 
 
 def _write(contents: Contents, page: _Page) -> WrittenReport:

@@ -1,160 +1,120 @@
-"""The sounds that a caption names. docs/errors.md gives the method and its accuracy.
+"""The words for sounds, and how sounds relate. common.txt explains its own format.
 
-common.txt lists common sounds with their words. sources.txt adds WordNet's animals, vehicles,
-instruments and machines. The SPICE estimate's WordNet gives the lemmas and the synonyms.
+sources.txt adds WordNet's animals, vehicles, instruments and machines.
 """
 
 from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
 from itertools import product
 from pathlib import Path
 
-from aacsel.api import Clip
 from aacsel.scoring.estimates.arrays import read_arrays
 from aacsel.scoring.estimates.spice import WORDNET
 from aacsel.scoring.estimates.spice.wordnet import NOUN, VERB, WordNet
 
 COMMON = Path(__file__).with_name("common.txt")
 SOURCES = Path(__file__).with_name("sources.txt")
+FRAMING, DETAIL = "framing", "detail"
 
 Words = tuple[str, ...]
 
-_NO_SOUND = "-"
 _LONGEST_PHRASE = 4
-_FEWEST_TAGGED = 3
-_WORD = re.compile(r"[^\W_]+")
-
-
-def words_of(text: str) -> Words:
-    """Hyphens and underscores part words, so that a tag such as `car_horn` reads as a caption."""
-    return tuple(_WORD.findall(text.lower()))
-
-
-@cache
-def _wordnet() -> WordNet:
-    return WordNet(read_arrays(WORDNET))
+_NAME = re.compile(r"\w[\w ]*\w")
 
 
 class Vocabulary:
     def __init__(self, tables: Iterable[Path] = (COMMON, SOURCES)) -> None:
-        """A word belongs to the first of the `tables` that lists it."""
-        self._wordnet = _wordnet()
-        self._wider: dict[str, str] = {}
+        self.wordnet = WordNet(read_arrays(WORDNET))
+        self.calls: set[str] = set()
+        self.common_words: dict[str, str] = {}
+        """The single words of common.txt, each with its sound, `FRAMING` or `DETAIL`."""
+        self._wider: dict[str, list[str]] = {}
+        self._near: dict[str, set[str]] = defaultdict(set)
+        self._implied: dict[str, set[str]] = defaultdict(set)
+        self._made: dict[str, set[str]] = defaultdict(set)
         self._phrases: dict[int, dict[Words, str]] = {NOUN: {}, VERB: {}}
         self._openers: set[str] = set()
-        self._by_sense: dict[int | None, str] = {}
-        self._forms = cache(self._forms_of)
-        self._sound_of = cache(self._sound_of_phrase)
+        self._forms = lru_cache(1 << 16)(self._forms_of)
+        self._lookup = lru_cache(1 << 16)(self._entry)
+        self.with_wider = cache(self._with_wider)
+        self.names = cache(self._names)
+        self.says = cache(self._says)
+        self.explains = cache(self._explains)
         for table in tables:
             for line in table.read_text(encoding="utf-8").splitlines():
                 if line and not line.startswith("#"):
-                    self._read(line)
+                    self._read(line, is_common=table == COMMON)
 
-    def _read(self, line: str) -> None:
-        head, _, listed = line.partition(":")
+    def _read(self, line: str, is_common: bool) -> None:
+        head, _, listed = line.partition(": ")
         sound, _, wider = head.partition(" < ")
-        nouns, _, verbs = (listed or sound).partition("|")
-        if wider:
-            self._wider[sound] = wider
-        for part, phrases in ((NOUN, nouns), (VERB, verbs)):
-            for phrase in phrases.split():
-                self._add(sound, words_of(phrase), part)
+        if head == "~":
+            for one in listed.split(", "):
+                self._near[one].update(listed.split(", "))
+        elif head.startswith(">"):
+            self._implied[head[1:]].update(_NAME.findall(listed.partition("|")[0]))
+            self._made[head[1:]].update(_NAME.findall(listed))
+        elif head == "calls":
+            self.calls.update(listed.split())
+        else:
+            self._wider[sound] = wider.split(", ") if wider else []
+            for part, phrases in zip((NOUN, VERB), (listed or sound).split("|"), strict=False):
+                for words in (tuple(re.split("[_-]", phrase)) for phrase in phrases.split()):
+                    self._phrases[part].setdefault(words, sound)
+                    if len(words) > 1:
+                        self._openers.add(words[0])
+                    elif is_common:
+                        self.common_words.setdefault(words[0], sound)
 
-    def _add(self, sound: str, words: Words, part: int) -> None:
-        self._phrases[part].setdefault(words, sound)
-        if len(words) > 1:
-            self._openers.add(words[0])
-        elif part == NOUN and (sense := self._wordnet.first_noun_sense(words[0])) is not None:
-            self._by_sense.setdefault(sense, sound)
+    def _with_wider(self, sound: str) -> frozenset[str]:
+        """A duck is also a bird, and an animal."""
+        return frozenset([sound]).union(*map(self.with_wider, self._wider.get(sound, ())))
 
-    def learn_tags(self, clips: Sequence[Clip]) -> None:
-        """A tag that names no known sound becomes one where tags and references mostly agree on it.
+    def _names(self, sound: str) -> frozenset[str]:
+        """What else it may be called: a wider sound, or a near-synonym."""
+        return self.with_wider(sound).union(self._near.get(sound, ()))
 
-        That leaves out "field-recording", which no caption says, and "loud", which many do.
-        """
-        tagged, mentioning = defaultdict(set), defaultdict(set)
-        for place, clip in enumerate(clips):
-            for words in map(words_of, clip.tags):
-                tagged[tuple(map(self._singular, words))].add(place)
-        unknown = [
-            tag
-            for tag in sorted(tagged)
-            if 0 < len(tag) <= _LONGEST_PHRASE
-            and len(tagged[tag]) >= _FEWEST_TAGGED
-            and not self.named_in(" ".join(tag))
-        ]
-        for place, clip in enumerate(clips if unknown else ()):
-            for word in set(words_of(" ".join(clip.captions))):
-                for form in self._forms(word, NOUN) + self._forms(word, VERB):
-                    mentioning[form].add(place)
-        for tag in unknown:
-            using = {
-                place
-                for place in set.intersection(*(mentioning[word] for word in tag))
-                if any(self._holds(words_of(text), tag) for text in clips[place].captions)
-            }
-            if 2 * len(using & tagged[tag]) >= max(len(using), len(tagged[tag])):
-                for part in self._phrases:
-                    self._add(" ".join(tag), tag, part)
-        self._sound_of.cache_clear()
+    def _says(self, sound: str) -> frozenset[str]:
+        """Those, and the noises that it implies: a car has an engine."""
+        return self.names(sound).union(*(self._implied.get(s, ()) for s in self.with_wider(sound)))
 
-    def _holds(self, words: Words, phrase: Words) -> bool:
-        spans = (words[start : start + len(phrase)] for start in range(len(words)))
-        return any(phrase in self._readings(span, part) for span in spans for part in (NOUN, VERB))
+    def _explains(self, sound: str) -> frozenset[str]:
+        """What a listener who cannot place it may write: "an animal" or "growling" for a dog."""
+        return (self.with_wider(sound) - {sound}).union(self._made.get(sound, ()))
 
-    def named_in(self, text: str) -> frozenset[str]:
-        """The sounds that the text names outright, without the wider ones."""
-        words, start = words_of(text), 0
-        sounds = set()
-        while start < len(words):
-            sound, length = self._longest_at(words, start)
-            sounds.add(sound)
-            start += length
-        return frozenset(sounds - {_NO_SOUND})
-
-    def with_wider(self, sounds: Iterable[str]) -> frozenset[str]:
-        """A duck is also a bird."""
-        found = set(sounds)
-        wider = {self._wider[sound] for sound in found if sound in self._wider}
-        return frozenset(found | self.with_wider(wider) if wider else found)
-
-    def _longest_at(self, words: Words, start: int) -> tuple[str, int]:
+    def longest_at(self, words: Sequence[str], start: int) -> tuple[str, str, int]:
+        """The sound that begins there (or `FRAMING`, `DETAIL` or ""), its lemma and length."""
         first = words[start]
         opens = not self._openers.isdisjoint(self._forms(first, NOUN) + self._forms(first, VERB))
-        for length in range(min(_LONGEST_PHRASE, len(words) - start) if opens else 1, 0, -1):
-            if sound := self._sound_of(words[start : start + length]):
-                return sound, length
-        return _NO_SOUND, 1
+        for length in range(min(_LONGEST_PHRASE, len(words) - start) if opens else 0, 1, -1):
+            sound, lemma = self._lookup(tuple(words[start : start + length]))
+            if sound:
+                return sound, lemma, length
+        return *self._lookup((first,)), 1
 
-    def _sound_of_phrase(self, words: Words) -> str | None:
+    def _entry(self, words: Words) -> tuple[str, str]:
         for part, phrases in self._phrases.items():
-            for reading in self._readings(words, part):
+            for reading in product(*(self._forms(word, part) for word in words)):
                 if reading in phrases:
-                    return phrases[reading]
-        return self._synonym(words[0]) if len(words) == 1 else None
-
-    def _synonym(self, word: str) -> str | None:
-        """By the commonest sense of a word that is only a noun. By any sense, as SPICE has it, a
-        dog would be a click and a car a machine."""
-        lemma = self._singular(word)
-        if self._wordnet.parts(lemma) != NOUN or self._wordnet.parts(word) not in (0, NOUN):
-            return None
-        return self._by_sense.get(self._wordnet.first_noun_sense(lemma))
-
-    def _singular(self, word: str) -> str:
-        """WordNet's irregular forms mix nouns with verbs, and would make a saw a see."""
-        return self._forms(word, NOUN)[-1] if word.endswith("s") else word
-
-    def _readings(self, words: Words, part: int) -> Iterator[Words]:
-        return product(*(self._forms(word, part) for word in words))
+                    return phrases[reading], " ".join(reading)
+        word = words[0]
+        # WordNet's irregular forms mix nouns with verbs, and would make a saw a see.
+        lemma = self._forms(word, NOUN if word.endswith("s") else VERB)[-1]
+        is_quality = self.wordnet.parts(lemma) and not self.wordnet.parts(lemma) & (NOUN | VERB)
+        return DETAIL if is_quality and len(words) == 1 else "", lemma
 
     def _forms_of(self, word: str, part: int) -> Words:
         """The word as written, then its lemma."""
-        lemma = self._wordnet.base(word, part)
-        if lemma is None and not self._wordnet.parts(word):  # Such as "ringtones".
+        lemma = self.wordnet.base(word, part)
+        if lemma is None and not self.wordnet.parts(word):  # Such as "ringtones".
             lemma = word.removesuffix("s")
         return (word, lemma) if lemma else (word,)
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    return Vocabulary()

@@ -1,0 +1,180 @@
+"""What a caption invents and misses. docs/fidelity.md gives the method and its accuracy."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aacsel.scoring.sounds.mentions import DENIED, HEDGED, Clause, Mention, asserted, read
+from aacsel.scoring.sounds.similarity import WordSpace
+from aacsel.scoring.sounds.vocabulary import DETAIL, vocabulary
+
+_LEAST_SOUNDNESS = 0.1
+_INDIRECT = 0.25
+"""The doubt of a claim that the references only make plausible, as "music" does a banjo."""
+_UNSUPPORTED = 0.5
+"""From this doubt on, a claim is invented."""
+
+
+class Sound(NamedTuple):
+    """A clause's words for one sound."""
+
+    name: str
+    mentions: list[Mention]
+    clause: Clause
+    text: str
+
+    @property
+    def stance(self) -> float:
+        return self.mentions[0].stance
+
+    @property
+    def words(self) -> str:
+        """As written, and for a denial with the words that deny it."""
+        span = self.mentions[0].start, self.mentions[-1].end
+        return self.text[slice(*(self.clause.span if self.stance == DENIED else span))]
+
+
+class Findings(NamedTuple):
+    coverage: float
+    hallucination: float
+    invented: list[Sound]
+    """Claims that nothing supports, and denials of what is there."""
+    missed: list[Sound]
+    """Those that most references hear come first."""
+    supported_text: str
+    """The sentences that name a supported sound, or if none does, all that assert anything."""
+
+
+def sounds_in(text: str, space: WordSpace) -> list[Sound]:
+    """Each clause's listed sounds. A clause without any may name one in other words."""
+    found = []
+    for clause in read(text):
+        named: dict[tuple[str, float], list[Mention]] = defaultdict(list)
+        for mention in clause.mentions:
+            if mention.is_sound:
+                named[mention.sound, mention.stance].append(mention)
+        unlisted = [m for m in clause.mentions if not m.sound and m.lemma in space.soundness]
+        if unlisted and not named:
+            best = max(unlisted, key=lambda mention: space.soundness[mention.lemma])
+            is_heard = clause.is_heard and best.stance != HEDGED
+            if is_heard or space.soundness[best.lemma] > _LEAST_SOUNDNESS:
+                named[best.lemma, best.stance] = [m for m in unlisted if m.stance == best.stance]
+        found += [Sound(name, own, clause, text) for (name, _), own in named.items()]
+    return found
+
+
+def _undenied(text: str, sentences: Collection[tuple[int, int]]) -> str:
+    """Those sentences, or else all that assert anything, each once and without its denials."""
+    letters, kept = list(text), {}
+    for clause in read(text):
+        if all(mention.stance == DENIED for mention in clause.mentions):
+            letters[slice(*clause.span)] = [""] * len(range(*clause.span))
+        elif clause.sentence in sentences or not sentences:
+            kept[clause.sentence] = None
+    return " ".join(dict.fromkeys("".join(letters[start:end]).strip() for start, end in kept))
+
+
+def _shares(texts: Sequence[str]) -> tuple[list[Mention], NDArray[np.float64]]:
+    """The distinct words that the texts assert, and [words, texts]: their share of each text."""
+    rows: dict[Mention, int] = {}
+    places = [[rows.setdefault(word, len(rows)) for word in asserted(text)] for text in texts]
+    shares = np.zeros((len(rows), len(texts)))
+    for column, own in enumerate(places):
+        shares[own, column] = 1 / max(len(own), 1)
+    return list(rows), shares
+
+
+def mutual_coverage(texts: Sequence[str], space: WordSpace) -> NDArray[np.float64]:
+    """[texts, texts]: the `coverage` of each, with each as its one reference."""
+    space.learn(texts)
+    words, shares = _shares(texts)
+    credits = space.credits(words, words)
+    best = [credits[own > 0].max(axis=0, initial=0) for own in shares.T]
+    return np.asarray(np.reshape(best, shares.T.shape) @ shares)
+
+
+class Scene:
+    """What a clip's references and tags say. `space` must have learnt every text."""
+
+    def __init__(self, references: Sequence[str], tags: Sequence[str], space: WordSpace) -> None:
+        self._space = space
+        self._words, shares = _shares([*references, *tags])
+        self._present = {word.sound for word in self._words if word.is_sound}
+        # A word counts as often as references have it. A tag may name what nobody can hear.
+        self._weights = shares[:, : len(references)].sum(axis=1)
+        self._weights /= self._weights.sum() or 1
+        by_reference = [
+            {sound.name: sound for sound in sounds_in(text, space)[::-1] if sound.stance != DENIED}
+            for text in references
+        ]
+        votes = Counter(name for own in by_reference for name in reversed(own))
+        first = {name: sound for own in by_reference[::-1] for name, sound in own.items()}
+        self.heard = [first[name] for name, _ in votes.most_common()]
+
+    def judge(self, caption: str) -> Findings:
+        sounds, said = sounds_in(caption, self._space), asserted(caption)
+        stated = [sound for sound in sounds if sound.stance != DENIED]
+        doubts = {sound.name: self._doubt(sound) for sound in stated}
+        supported = {sound.clause.span: sound.clause for sound in stated if not doubts[sound.name]}
+        weights: dict[str, float] = defaultdict(float)
+        invented: dict[str, Sound] = {}
+        for sound in sounds:
+            name = sound.name
+            if sound.stance == DENIED:
+                if not self._contradicts(sound.clause):
+                    continue
+                doubts[name := f"no {name}"] = 1
+            elif doubts[name] == _INDIRECT and sound.clause.span in supported:
+                doubts[name] = 0  # In "birds chirp", the birds vouch for the chirping.
+            weights[name] = max(weights[name], abs(sound.stance))
+            if doubts[name] >= _UNSUPPORTED:
+                invented.setdefault(name, sound._replace(name=name))
+        credits = self._space.credits(said, self._words).max(axis=0, initial=0)
+        return Findings(
+            min(float(credits @ self._weights), 1),
+            sum(doubts[name] * weights[name] for name in weights) / max(sum(weights.values()), 1),
+            list(invented.values()),
+            self._missed(said),
+            _undenied(caption, {clause.sentence for clause in supported.values()}),
+        )
+
+    def _missed(self, said: Sequence[Mention]) -> list[Sound]:
+        covered = set().union(*(vocabulary().says(word.sound) for word in said if word.is_sound))
+        left = (sound for sound in self.heard if sound.name not in covered)
+        return [sound for sound in left if self._likeness(sound.mentions, said) < 1]
+
+    def _likeness(self, mentions: Sequence[Mention], words: Sequence[Mention]) -> float:
+        """From 1 on, the model takes them for the same. It finds a cat very like a dog, so it is
+        not asked about two listed words."""
+        others = [word for word in words if not (word.sound and mentions[0].sound)]
+        if not others:
+            return 0
+        return float(self._space.similarity(mentions, others).max()) / self._space.same
+
+    def _doubt(self, claim: Sound) -> float:
+        known, present = vocabulary(), self._present
+        if any(claim.name in known.names(sound) for sound in present):
+            return 0
+        likeness = self._likeness(claim.mentions, self._words)
+        if likeness >= 1:
+            return 0
+        # "An animal growls" makes a dog plausible, unless another reference hears a cat.
+        rivals = present - known.with_wider(claim.name)
+        vague = known.explains(claim.name) & present
+        if vague.difference(*map(known.explains, rivals)) or any(
+            claim.name in known.says(sound) for sound in present
+        ):
+            return _INDIRECT
+        nearest = float(self._space.similarity(claim.mentions, self._words).max(initial=0))
+        return min(max(1.5 - nearest / self._space.same, _UNSUPPORTED), 1)
+
+    def _contradicts(self, clause: Clause) -> bool:
+        """All that it denies must be there: "no train whistle" is true of a train without one."""
+        there = set().union(*map(vocabulary().with_wider, self._present))
+        denied = (m for m in clause.mentions if m.stance == DENIED and m.sound != DETAIL)
+        return all(m.sound in there or self._likeness([m], self._words) >= 1 for m in denied)
