@@ -68,8 +68,8 @@ def test_the_full_table_has_the_released_columns_and_compiles_too_wide(report, t
 
 def test_the_columns_follow_metrics_with_the_interval_and_test_of_the_leading_one(cli):
     files = write_systems(good=GOOD, broken=BROKEN, silent=dict.fromkeys(GOOD, "nothing"))
-    words = [*files, "--refs", "refs.csv", "--metrics", "rouge_l,cider_d,bleu_1", "--by", "cider_d"]
-    table = cli("score", *words, "--table", "latex").out
+    words = [*files, "--refs", "refs.csv", "--metrics", "rouge_l,cider_d,bleu_1"]
+    table = cli("score", *words, "--by", "cider_d", "--table", "latex").out
     assert header(table) == ["System", "ROUGE-L", "CIDEr-D", "BLEU-1"]
     for system in cli("score", *words, "--json").json["systems"]:
         rouge, cider, bleu = system["scores"].values()
