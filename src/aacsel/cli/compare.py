@@ -41,32 +41,12 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Show where two systems differ: by metric, clip and sound."""
+    given = {name: value for name, value in locals().items() if name != "as_json"}
     import aacsel
     from aacsel.report.contrast import comparison_view, failure
     from aacsel.report.tables import printable
 
-    comparison = aacsel.compare(
-        a,
-        b,
-        refs,
-        by=by,
-        fail_below=fail_below,
-        clips=clips,
-        metrics=metrics,
-        scorer=scorer,
-        overlap=overlap,
-        corpus=corpus,
-        resamples=resamples,
-        seed=seed,
-        config=config,
-        name_field=name_field,
-        caption_field=caption_field,
-        reference_field=reference_field or (),
-        sentence_model=sentence_model,
-        audio=audio,
-        clap_model=clap_model,
-        device=device,
-    )
+    comparison = aacsel.compare(**given)
     if as_json:
         print_json(comparison.to_json())
     else:

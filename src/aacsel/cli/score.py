@@ -9,6 +9,7 @@ from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
 
 _FLAGGED_SHOWN_FOR_ONE, _FLAGGED_SHOWN_FOR_SEVERAL = 20, 3
+_ONLY_HERE = ("files", "table", "flagged", "as_json")
 RankedBy = Annotated[
     str | None,
     typer.Option(
@@ -60,6 +61,7 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Score captions. Several files are also compared."""
+    given = {name: value for name, value in locals().items() if name not in _ONLY_HERE}
     import aacsel
     from aacsel.report import scores as views
 
@@ -67,28 +69,7 @@ def score(
     flags.check_one_printed({"--table": table, "--json": as_json})
     flags.check_one_printed({"--errors": errors, "--table": table})
     flags.check_one_printed({"--errors": errors, "--per-clip -": str(per_clip) == "-"})
-    report = aacsel.score(
-        files,
-        refs,
-        metrics=metrics,
-        by=by,
-        scorer=scorer,
-        sentence_model=sentence_model,
-        audio=audio,
-        clap_model=clap_model,
-        device=device,
-        overlap=overlap,
-        name_field=name_field,
-        caption_field=caption_field,
-        reference_field=reference_field or (),
-        corpus=corpus,
-        baseline=baseline,
-        resamples=resamples,
-        seed=seed,
-        config=config,
-        per_clip=per_clip,
-        errors=errors,
-    )
+    report = aacsel.score(files, **given)
     if str(per_clip) == "-":
         return
     if as_json:

@@ -13,9 +13,10 @@ from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.entry import DEFAULT_UTILITY
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
+from aacsel.scoring.catalog import MetricOptions
 from aacsel.scoring.metrics.sentences import sentence_model
 from aacsel.scoring.ngrams import Floats
-from aacsel.scoring.scorer import MetricOptions, PreparedMetric, pairwise_scores
+from aacsel.scoring.prepared import PreparedMetric, pairwise_scores
 
 _PAIRS_AT_ONCE = 20_000
 _MOST_CACHED = 1_000_000

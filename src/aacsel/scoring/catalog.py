@@ -15,6 +15,8 @@ from aacsel.support import settings
 from aacsel.support.spelling import setting
 
 ScorerName = Literal["auto", "builtin", "official"]
+MetricOptions = Mapping[str, Mapping[str, Any]]
+"""The settings of each metric that takes some, by its name."""
 
 LABELS = {
     **{f"bleu_{n}": f"BLEU-{n}" for n in range(1, 5)},
@@ -109,7 +111,7 @@ class _UnavailableError(AacselError):
 def plan(
     wanted: str | Sequence[str] | None,
     scorer: str,
-    options: Mapping[str, Mapping[str, Any]] | None = None,
+    options: MetricOptions | None = None,
 ) -> Plan:
     """Choose a metric for each score. With none named: each standard score that can be had."""
     mode: ScorerName = settings.convert(ScorerName, scorer, "scorer")
@@ -146,7 +148,7 @@ def plan(
     return Plan(tuple(scores), tuple(dict.fromkeys(chosen.values())), frozenset(estimated), absent)
 
 
-def absence(name: str, scorer: str, options: Mapping[str, Mapping[str, Any]]) -> str | None:
+def absence(name: str, scorer: str, options: MetricOptions) -> str | None:
     """Why a score cannot be had without a download, if so. `official` raises that instead."""
     mode = settings.convert(ScorerName, scorer, "scorer")
     try:

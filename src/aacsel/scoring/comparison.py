@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -103,6 +103,7 @@ class ScoreReport:
     """Sentences that go under its table."""
     named: Sequence[str] = ()
     """The scores that the user asked for by name, which no table leaves out."""
+    references: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         best, several = self.ranked()[0], len(self.systems) > 1

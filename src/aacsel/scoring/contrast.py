@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from aacsel.data.captions import References
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import ScoreReport, SystemResult
 from aacsel.scoring.details import Detail
@@ -72,8 +71,6 @@ class Comparison:
 
     report: ScoreReport
     """Of A and then B, with A as the baseline, and with errors by sound."""
-    references: References
-    by: str
     most_clips: int
     fail_below: float | None = None
 
@@ -81,6 +78,10 @@ class Comparison:
         mark = "≈" if self.by in self.report.estimated else ""
         change = f"{self.by} {mark}{self.differences[self.by].difference:+.3f}"
         return f"<Comparison of {self.b.name} with {self.a.name}: {change}>"
+
+    @property
+    def by(self) -> str:
+        return self.report.ranked_by
 
     @property
     def a(self) -> SystemResult:
@@ -115,8 +116,9 @@ class Comparison:
     @cached_property
     def clips(self) -> Sequence[ClipChange]:
         """Every clip, in the order of the references."""
-        sides = zip(self.references, self._captions(self.a), self._captions(self.b), strict=True)
-        return [ClipChange(c, b.score - a.score, a, b, self.references[c]) for c, a, b in sides]
+        references = self.report.references
+        sides = zip(references, self._captions(self.a), self._captions(self.b), strict=True)
+        return [ClipChange(clip, b.score - a.score, a, b, references[clip]) for clip, a, b in sides]
 
     def _captions(self, system: SystemResult) -> list[ScoredCaption]:
         flags = {flag.clip: flag.reason for flag in system.faults}

@@ -6,9 +6,7 @@ import copy
 import hashlib
 import sys
 import warnings
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import takewhile
@@ -19,13 +17,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from aacsel import __version__
-from aacsel.api import AacselError, Caption, Clip, Metric, MetricComponent, Statistics
+from aacsel.api import AacselError, Clip, MetricComponent
 from aacsel.api.errors import EstimateWarning
 from aacsel.builtin.metrics import Corpus
 from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
-from aacsel.plugins import registry
 from aacsel.scoring import catalog
+from aacsel.scoring.catalog import MetricOptions as MetricOptions
 from aacsel.scoring.details import Detail, Details, named_details, reason_name
 from aacsel.scoring.given import (
     ClipRows,
@@ -39,6 +37,7 @@ from aacsel.scoring.given import (
 from aacsel.scoring.metrics.cider import CutOff
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.ngrams import Floats, Indices
+from aacsel.scoring.prepared import CachedMetric, PreparedMetric
 from aacsel.scoring.tokenizer import prepare, split
 from aacsel.support.devices import metrics_on
 from aacsel.support.settings import counted
@@ -46,179 +45,7 @@ from aacsel.support.settings import counted
 if TYPE_CHECKING:
     from aacsel.scoring.metrics.sentences import SentenceModel
 
-MetricOptions = Mapping[str, Mapping[str, Any]]
-"""The settings of each metric that takes some, by its name."""
-_Scores = Mapping[str, Floats]
 _OWN_COLUMNS = ("system", "file_name", "caption", "estimated", "reason")
-
-
-def _arguments(component: MetricComponent, first: object, options: MetricOptions) -> list[object]:
-    owner = "sbert_sim" if catalog.uses_sentence_model(component) else component.name
-    chosen = registry.options_for(component, options.get(owner, {}), owner)
-    return [first] if chosen is None else [first, chosen]
-
-
-def _finite(values: object) -> Floats | None:
-    try:
-        array = np.asarray(values, np.float64)
-    except (TypeError, ValueError):
-        return None
-    return array if np.isfinite(array).all() else None
-
-
-def _is_list(items: object, kind: Any, length: int | None = None) -> bool:
-    if not isinstance(items, list | tuple) or length not in (None, len(items)):
-        return False
-    return all(isinstance(item, kind) for item in items)
-
-
-def _fault(component: MetricComponent, rule: str) -> AacselError:
-    return AacselError(f"The {registry.named(component)} {rule}.")
-
-
-def pairwise_scores(
-    component: MetricComponent, clips: Sequence[Sequence[Caption]], options: MetricOptions
-) -> Iterator[Floats]:
-    """What the metric's `pairwise` gives, checked."""
-    arguments = _arguments(component, clips, options)
-    with registry.isolated(component):
-        matrices = iter(registry.load(component, component.pairwise)(*arguments))
-    for clip in clips:
-        with registry.isolated(component):
-            matrix = _finite(next(matrices, None))
-        if matrix is None or matrix.shape != (len(clip), len(clip)):
-            raise _fault(component, "must give each clip a square array of finite numbers")
-        yield matrix
-
-
-class PreparedMetric:
-    """Calls a metric, and checks what it returns. An error names the plugin."""
-
-    def __init__(
-        self,
-        component: MetricComponent,
-        references: Sequence[Sequence[Caption]],
-        options: MetricOptions,
-        clips: Sequence[Clip] = (),
-    ) -> None:
-        self._component = component
-        # Asking at every call would be a twentieth of a reward's time.
-        self._isolated = registry.isolated if registry.is_third_party(component) else nullcontext
-        self._fillers = [clip[0] if clip else Caption("", ()) for clip in references]
-        if component.needs_audio and not any(clip.audio for clip in clips):
-            raise _fault(component, "needs the clips' audio, and there is none")
-        arguments = _arguments(component, references, options)
-        audio = {"clips": clips} if component.needs_audio or component.takes_clips else {}
-        with registry.isolated(component):
-            self._metric: Metric = registry.load(component)(*arguments, **audio)
-            self.version = self._metric.version
-            self.estimated = getattr(self._metric, "estimated", False) is True
-        self.needs = {spelling: catalog.score_name(spelling) for spelling in component.needs}
-
-    def statistics(self, captions: Sequence[Caption], scores: _Scores) -> Statistics:
-        """`scores` holds at least those that it needs. It may ask for them as it spelt them."""
-        return self._checked(captions, scores)
-
-    def values_at(self, rows: Indices, captions: Sequence[Caption], scores: _Scores) -> Floats:
-        """The statistics of captions for any of its clips, which may repeat."""
-        if self._component.takes_rows:
-            return self._checked(captions, scores, rows=rows).values
-        # It wants one caption for every clip. So it runs once for each repeat, and a clip that is
-        # not asked for gets its first reference.
-        turns: list[dict[int, int]] = []
-        repeats: Counter[int] = Counter()
-        for place, row in enumerate(rows.tolist()):
-            if repeats[row] == len(turns):
-                turns.append({})
-            turns[repeats[row]][row] = place
-            repeats[row] += 1
-        values: dict[int, Floats] = {}
-        for turn in turns:
-            asked, places = list(turn), list(turn.values())
-            whole = [captions[turn[r]] if r in turn else one for r, one in enumerate(self._fillers)]
-            needed = {name: np.zeros(len(whole)) for name in self.needs.values()}
-            for name, column in needed.items():
-                column[asked] = scores[name][places]
-            values.update(zip(places, self._checked(whole, needed).values[asked], strict=True))
-        return np.array([values[place] for place in range(len(rows))])
-
-    def _checked(self, captions: Sequence[Caption], scores: _Scores, **rows: Indices) -> Statistics:
-        needed = {key: scores[name] for spelt, name in self.needs.items() for key in (spelt, name)}
-        with self._isolated(self._component):
-            found = self._metric.statistics(captions, needed, **rows)
-        values = _finite(getattr(found, "values", None))
-        if values is None or values.ndim != 2 or len(values) != len(captions) or not values.size:
-            rule = "must give one row of finite numbers per clip, in a Statistics"
-            raise _fault(self._component, rule)
-        reasons, phrases = getattr(found, "reasons", None), getattr(found, "phrases", {})
-        reasons = None if reasons is None else list(reasons) or None
-        if reasons and not _is_list(reasons, str | None, len(captions)):
-            raise _fault(self._component, "must give each clip one reason or None")
-        if not isinstance(phrases, Mapping) or not all(
-            isinstance(name, str)
-            and _is_list(lists, object, len(captions))
-            and all(_is_list(one, str) for one in lists)
-            for name, lists in phrases.items()
-        ):
-            raise _fault(self._component, "must give each clip a list of phrases under each name")
-        return Statistics(values, reasons, phrases)
-
-    def aggregate(self, totals: Floats, clips: int) -> dict[str, Floats]:
-        with self._isolated(self._component):
-            found = self._metric.aggregate(totals, clips)
-        scores = {}
-        for name in self._component.score_names:
-            values = _finite(found.get(name)) if isinstance(found, Mapping) else None
-            if values is None or values.shape != (len(totals),):
-                rule = f"must aggregate each row to a finite number, under {name!r}"
-                raise _fault(self._component, rule)
-            scores[name] = values
-        return scores
-
-
-class _CachedMetric(PreparedMetric):
-    """For a search: a caption that it has scored for a clip costs nothing."""
-
-    def __init__(
-        self,
-        component: MetricComponent,
-        references: Sequence[Sequence[Caption]],
-        options: MetricOptions,
-        clips: Sequence[Clip],
-    ) -> None:
-        super().__init__(component, references, options, clips)
-        self._rows: Sequence[int] = range(len(references))
-        self._latest = [prepare("")] * len(references)
-        self._seen: list[dict[str, int]] = [{} for _ in references]
-        """For each clip and caption, its place in the three below."""
-        self._values: list[Floats] = []  # One array, in a list so that the parts share it.
-        self._reasons: list[str | None] = []
-        self._phrases: dict[str, dict[int, Sequence[str]]] = {}
-
-    def on(self, rows: Sequence[int]) -> _CachedMetric:
-        """For some of its clips, with the same cache."""
-        part = copy.copy(self)
-        part._rows = rows
-        return part
-
-    def statistics(self, captions: Sequence[Caption], scores: _Scores) -> Statistics:
-        seen, rows = self._seen, self._rows
-        places = [seen[row].get(one.text, -1) for row, one in zip(rows, captions, strict=True)]
-        if new := [index for index, place in enumerate(places) if place < 0]:
-            # A metric takes a caption for each of its clips, so earlier ones fill the other rows.
-            for row, caption in zip(rows, captions, strict=True):
-                self._latest[row] = caption
-            found = super().statistics(list(self._latest), scores)
-            for index in new:
-                row, place = rows[index], len(self._reasons)
-                places[index] = seen[row][captions[index].text] = place
-                self._reasons.append(found.reasons[row] if found.reasons else None)
-                for name, lists in found.phrases.items():
-                    self._phrases.setdefault(name, {})[place] = lists[row]
-            self._values[:] = [np.vstack([*self._values, found.values[[rows[i] for i in new]]])]
-        reasons = [self._reasons[place] for place in places] if any(self._reasons) else None
-        phrases = {name: [kept.get(p, ()) for p in places] for name, kept in self._phrases.items()}
-        return Statistics(self._values[0][places], reasons, phrases)
 
 
 @dataclass(frozen=True)
@@ -302,7 +129,7 @@ class Scorer:
         self.plan = catalog.plan(metrics, scorer, options)
         self._mode, self._options = scorer, options
         self._has_warned = False
-        self._kind = _CachedMetric if cached else PreparedMetric
+        self._kind = CachedMetric if cached else PreparedMetric
         self._audio = {clip.name: clip for clip in audio}
         self._widths: dict[MetricComponent, int] = {}
         self._take({} if references is None else given_references(references, "references", fields))
@@ -356,7 +183,7 @@ class Scorer:
             "scorer": self._mode,
             "options": self._options,
             "audio": list(self._audio.values()),
-            "cached": self._kind is _CachedMetric,
+            "cached": self._kind is CachedMetric,
             "tokenize": self._tokenize,
             "device": self._device,
         }
@@ -374,7 +201,7 @@ class Scorer:
             return self._prepared[component]
         if self._whole and component.clip_by_clip and not component.needs:
             whole, rows = self._whole
-            if isinstance(metric := whole._metric(component), _CachedMetric):
+            if isinstance(metric := whole._metric(component), CachedMetric):
                 return metric.on(rows)
         clips = [self._audio.get(name) or Clip(name) for name in self.clips]
         with metrics_on(self._device):
@@ -469,7 +296,7 @@ class Scorer:
         scores: dict[str, Floats] = {}
         with metrics_on(self._device):
             for metric in scorer._metrics.values():
-                scores.update(metric.aggregate(metric.values_at(rows, prepared, scores), 1))
+                scores.update(metric.aggregate(metric.statistics(prepared, scores, rows).values, 1))
         return {name: scores[name] for name in self.plan.scores}
 
     def _rows_of(self, names: Sequence[Any]) -> Indices:

@@ -15,6 +15,7 @@ from aacsel.project_file import metric_settings, project_path
 from aacsel.report.scores import format_scores
 from aacsel.scoring import catalog
 from aacsel.scoring.comparison import DEFAULT_RESAMPLES, ScoreReport, compare
+from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.sanity import warn_of_likely_mistakes
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.wording import warn_of_wording
@@ -44,7 +45,7 @@ def score(
     scorer: str = "auto",
     overlap: bool = False,
     corpus: CaptionSource | None = None,
-    baseline: str | None = None,
+    baseline: str | int | None = None,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
     config: str | Path | None = None,
@@ -63,6 +64,7 @@ def score(
     References come from `refs`, else from the files, else from the ensembles.toml `config`.
     `metrics="broken"` needs none, so it can check a submission. Systems are ranked and tested `by`
     the first of the `metrics`, or without those by FENSE where it is scored, else by SPIDEr-FL.
+    `baseline` is the name or the place of the system to test the others against.
     `corpus` holds other references, for CIDEr-D's document frequencies. `per_clip` is a CSV file
     to write each clip's scores to. `name_field`, `caption_field` and `reference_field` say which
     fields of the files to read, where their values leave a doubt. `sentence_model` is a name or
@@ -74,25 +76,42 @@ def score(
     systems = reusable(systems)
     check_outputs([systems, refs, corpus], config, per_clip=per_clip)
     by = catalog.ranking_score(by, metrics)
-    captions, split, prepared = open_scorer(
-        systems,
-        refs,
-        FieldNames.of(name_field, caption_field, reference_field),
-        metrics=metrics,
-        by=by,
-        scorer=scorer,
-        overlap=overlap,
-        corpus=corpus,
-        config=config,
-        sentence_model=sentence_model,
-        audio=audio,
-        clap_model=clap_model,
-        needs_references=errors,
+    fields = FieldNames.of(name_field, caption_field, reference_field)
+    files = read_systems(systems, fields, refs)
+    named = [*(() if metrics is None else catalog.score_names(metrics)), *filter(None, [by])]
+    parts = catalog.plan(named, scorer).metrics if named else ()
+    listens = any(part.needs_audio for part in parts)
+    needs_references = errors or metrics is None or any(part.needs_references for part in parts)
+    if audio is not None and not listens:
+        log.warning("The audio is not used. Name a metric that listens, such as clap_sim.")
+    if listens and audio is None:  # Then only a project's data can have it.
+        if refs is not None or not project_path(config).is_file():
+            raise listening.no_audio()
+        needs_references = True
+    if needs_references or refs is not None or any(file.references for file in files.values()):
+        files, split = with_references(
+            files, refs, config, overlap=overlap, fields=fields, metrics=metrics
+        )
+    else:
+        files, split = _without_references(files, overlap, listens)
+    if listens:
+        files, split = listening.on_audible_clips(files, split, audio, overlap)
+    captions = captions_of(files)
+    warn_of_wording([(split, captions)])
+
+    references = {clip.name: clip.captions for clip in split.clips}
+    options = with_model(
+        listening.with_clap_model(metric_settings(config), clap_model), sentence_model
     )
+    prepared = Scorer(references, metrics, scorer, options, split.clips, corpus=corpus)
+    if by is not None and by not in prepared.plan.scores:
+        prepared = prepared.with_metrics([*prepared.plan.scores, by])
     parts = prepared.plan.metrics
     if sentence_model is not None and not (errors or any(map(catalog.uses_sentence_model, parts))):
         log.warning("The sentence model is not used, as neither fense nor sbert_sim is scored.")
-    if baseline is not None and baseline not in captions and Path(baseline).stem in captions:
+    if isinstance(baseline, int):
+        baseline = list(captions)[baseline]
+    elif baseline is not None and baseline not in captions and Path(baseline).stem in captions:
         baseline = Path(baseline).stem
     report = compare(
         prepared,
@@ -105,71 +124,17 @@ def score(
     )
     if per_clip is not None:
         write_text(Path(per_clip), format_scores(report, "per-clip"))
-    return report if metrics is None else replace(report, named=prepared.plan.scores)
-
-
-def open_scorer(
-    systems: Systems,
-    refs: CaptionSource | None,
-    fields: FieldNames,
-    *,
-    metrics: str | Sequence[str] | None,
-    scorer: str,
-    overlap: bool,
-    corpus: CaptionSource | None,
-    config: str | Path | None,
-    sentence_model: str | Path | None,
-    audio: str | Path | None,
-    clap_model: str | Path | None,
-    by: str | None = None,
-    needs_references: bool = True,
-) -> tuple[dict[str, Mapping[str, str]], Split, Scorer]:
-    """Each system's captions, the clips that they share with the references, and their scorer.
-
-    The score `by` joins the `metrics`. Without `needs_references`, the metrics decide.
-    """
-    files = read_systems(systems, fields, refs)
-    named = [*(() if metrics is None else catalog.score_names(metrics)), *filter(None, [by])]
-    parts = catalog.plan(named, scorer).metrics if named else ()
-    listens = any(part.needs_audio for part in parts)
-    if audio is not None and not listens:
-        log.warning("The audio is not used. Name a metric that listens, such as clap_sim.")
-    if listens and audio is None:  # Then only a project's data can have it.
-        if refs is not None or not project_path(config).is_file():
-            raise listening.no_audio()
-        needs_references = True
-    needs_references |= metrics is None or any(part.needs_references for part in parts)
-    if needs_references or refs is not None or any(file.references for file in files.values()):
-        files, split = with_references(
-            files, refs, config, overlap=overlap, fields=fields, metrics=metrics
-        )
-    else:
-        if listens and (unnamed := [file.source for file in files.values() if not file.named]):
-            raise AacselError(f"{unnamed[0]}: has no clip names to find audio by. Add file_name.")
-        files, split = _without_references(files, overlap)
-    if listens:
-        files, split = listening.on_audible_clips(files, split, audio, overlap)
-    warn_of_wording([(split, captions_of(files))])
-    references = {clip.name: clip.captions for clip in split.clips}
-    options = listening.with_clap_model(metric_settings(config), clap_model)
-    prepared = Scorer(
-        references,
-        metrics,
-        scorer,
-        options,
-        split.clips,
-        corpus=corpus,
-        sentence_model=sentence_model,
+    return replace(
+        report, named=prepared.plan.scores if metrics is not None else (), references=references
     )
-    if by is not None and by not in prepared.plan.scores:
-        prepared = prepared.with_metrics([*prepared.plan.scores, by])
-    return captions_of(files), split, prepared
 
 
 def _without_references(
-    files: Mapping[str, Predictions], overlap: bool
+    files: Mapping[str, Predictions], overlap: bool, listens: bool
 ) -> tuple[dict[str, Predictions], Split]:
     """On the clips of the first file."""
+    if listens and (unnamed := [file.source for file in files.values() if not file.named]):
+        raise AacselError(f"{unnamed[0]}: has no clip names to find audio by. Add file_name.")
     first = next(iter(files.values()))
     shared = dict(files)
     if len(files) > 1:
