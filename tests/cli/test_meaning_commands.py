@@ -13,6 +13,7 @@ import aacsel
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.official import sbert
 from caption_pools import made_up_pool, write_pool
+from samples import GOOD, VAGUE, write_systems
 from sentence_models import edit_json, write_sentence_model
 
 OFFICIAL = OFFICIAL_SENTENCE_MODEL.partition("/")[2]
@@ -122,6 +123,22 @@ def test_the_flag_the_project_and_python_name_the_same_model(cli):
 
     shutil.rmtree("project/models")
     assert "models/tiny" in cli(*SCORE, "--config", "project/ensembles.toml").out
+
+
+def test_paragraphs_are_ranked_by_fidelity_unless_a_metric_is_named(cli):
+    filler = (
+        ". It goes on for the whole of the clip, and it is easy to hear from the start to the end."
+    )
+    files = write_systems(long={clip: text + filler for clip, text in GOOD.items()}, short=VAGUE)
+    command = ("score", *files, "--refs", "refs.csv", "--json")
+    found = cli(*command, "--sentence-model", "tiny").json
+    assert list(found["systems"][0]["scores"])[:3] == ["fidelity", "coverage", "hallucination"]
+    assert (found["by"], found["baseline"]) == ("fidelity", "long")
+    assert found["systems"][1]["details"]["dog.wav"]["invented"]
+    assert cli(*command, "--sentence-model", "tiny", "--by", "cider_d").json["by"] == "cider_d"
+    lowest = cli(*command, "--sentence-model", "tiny", "--metrics", "hallucination").json
+    assert (lowest["by"], lowest["baseline"]) == ("hallucination", "long")
+    assert "cannot judge paragraphs. With a sentence model" in cli(*command).err
 
 
 def test_naming_the_metric_is_enough(cli, pool):

@@ -53,7 +53,7 @@ def test_bert_score_equals_aac_metrics_and_starts_afresh_for_each_system(model):
 def test_a_model_that_cannot_be_loaded_is_named(model, tmp_path):
     (tmp_path / "bert/model.safetensors").unlink()
     scorer = Scorer(REFERENCES, "bert_score", options={"bert_score": {"model": model}})
-    with pytest.raises(AacselError, match="bert cannot be loaded"):
+    with pytest.raises(AacselError, match="bert: cannot be loaded"):
         scorer.score(CAPTIONS)
 
 

@@ -9,7 +9,7 @@ from aacsel.api import MetricComponent, hookimpl, option
 OFFICIAL_SENTENCE_MODEL = "sentence-transformers/paraphrase-TinyBERT-L6-v2"
 
 
-_metric = partial(MetricComponent, takes_rows=True)
+_metric = partial(MetricComponent, takes_rows=True, clip_by_clip=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,27 +44,21 @@ def aacsel_metrics() -> list[MetricComponent]:
             "BLEU-1 to BLEU-4.",
             "aacsel.scoring.metrics.bleu:Bleu",
             scores=("bleu_1", "bleu_2", "bleu_3", "bleu_4"),
-            clip_by_clip=True,
         ),
-        _metric(
-            "rouge_l",
-            "ROUGE-L.",
-            "aacsel.scoring.metrics.rouge:RougeL",
-            clip_by_clip=True,
-        ),
+        _metric("rouge_l", "ROUGE-L.", "aacsel.scoring.metrics.rouge:RougeL"),
         _metric(
             "meteor",
             "METEOR 1.5, on Java.",
             "aacsel.scoring.official.meteor:Meteor",
             tier="official",
             check="aacsel.scoring.official.parts:meteor_problem",
-            clip_by_clip=True,
         ),
         _metric(
             "cider_d",
             "CIDEr-D.",
             "aacsel.scoring.metrics.cider:CiderD",
             CiderOptions,
+            clip_by_clip=False,
             pairwise="aacsel.scoring.metrics.cider:pairwise",
         ),
         _metric(
@@ -73,7 +67,6 @@ def aacsel_metrics() -> list[MetricComponent]:
             "aacsel.scoring.official.spice:Spice",
             tier="official",
             check="aacsel.scoring.official.parts:spice_problem",
-            clip_by_clip=True,
         ),
         _metric(
             "spice-estimate",
@@ -81,13 +74,13 @@ def aacsel_metrics() -> list[MetricComponent]:
             "aacsel.scoring.estimates.spice:SpiceEstimate",
             scores=("spice",),
             tier="estimate",
-            clip_by_clip=True,
         ),
         _metric(
             "spider",
             "The mean of CIDEr-D and SPICE.",
             "aacsel.scoring.metrics.spider:Spider",
             needs=("cider_d", "spice"),
+            clip_by_clip=False,
         ),
         _metric(
             "fer",
@@ -96,7 +89,6 @@ def aacsel_metrics() -> list[MetricComponent]:
             tier="official",
             check="aacsel.scoring.official.parts:detector_problem",
             lower_is_better=True,
-            clip_by_clip=True,
         ),
         _metric(
             "fer-estimate",
@@ -105,20 +97,19 @@ def aacsel_metrics() -> list[MetricComponent]:
             scores=("fer",),
             tier="estimate",
             lower_is_better=True,
-            clip_by_clip=True,
         ),
         _metric(
             "spider_fl",
             "SPIDEr, cut to a tenth on each flagged caption.",
             "aacsel.scoring.metrics.spider:SpiderFl",
             needs=("spider", "fer"),
+            clip_by_clip=False,
         ),
         _metric(
             "sbert_sim",
             "Sentence-BERT similarity to the references.",
             "aacsel.scoring.metrics.fense:SentenceSimilarity",
             SentenceOptions,
-            clip_by_clip=True,
             pairwise="aacsel.scoring.metrics.fense:pairwise",
         ),
         _metric(
@@ -126,7 +117,6 @@ def aacsel_metrics() -> list[MetricComponent]:
             "Sentence-BERT similarity, cut to a tenth on each flagged caption.",
             "aacsel.scoring.metrics.fense:Fense",
             needs=("sbert_sim", "fer"),
-            clip_by_clip=True,
         ),
         _metric(
             "faithfulness",
@@ -136,7 +126,6 @@ def aacsel_metrics() -> list[MetricComponent]:
             scores=("coverage", "hallucination", "fidelity"),
             tier="estimate",
             lower_is_better=("hallucination",),
-            clip_by_clip=True,
             takes_clips=True,
         ),
         _metric(
@@ -145,15 +134,13 @@ def aacsel_metrics() -> list[MetricComponent]:
             "aacsel.scoring.broken:Broken",
             tier="estimate",
             lower_is_better=True,
-            clip_by_clip=True,
             needs_references=False,
         ),
-        MetricComponent(
+        _metric(
             "clap_sim",
             "CLAP's similarity of a caption to its audio. It needs no references.",
             "aacsel.scoring.metrics.clap:ClapSimilarity",
             ClapOptions,
-            clip_by_clip=True,
             needs_audio=True,
             needs_references=False,
         ),

@@ -14,8 +14,8 @@ RankedBy = Annotated[
     str | None,
     typer.Option(
         metavar="METRIC",
-        help="What to rank and test by. Default: the first of --metrics, else FENSE where it is "
-        "scored, else SPIDEr-FL.",
+        help="What to rank and test by. Default: the first of --metrics, else fidelity for "
+        "paragraphs, else FENSE where it is scored, else SPIDEr-FL.",
     ),
 ]
 

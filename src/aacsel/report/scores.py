@@ -128,6 +128,8 @@ def terminal_view(report: ScoreReport, most_flagged: int) -> list[Block]:
     for system in report.ranked():
         for name in system.details:
             blocks += _details(system, name, most_flagged)
+    if "invented" in first.details:
+        blocks.append("A sound that no annotator mentioned may still be real.")
     if first.errors is not None:
         blocks += errors_view(report)
     return [*blocks, *closing_notes(report)]

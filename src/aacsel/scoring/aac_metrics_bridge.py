@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Caption, Statistics
 from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.support import hub
 from aacsel.support.devices import metric_device
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _OUTPUTS = {
 }
 """Our score names, and aac-metrics' name for each."""
 _INSTALL = "in aacsel's folder, run `pip install '.[aac-metrics]'`"
+_ADVICE = f"Check its name and the network. If aac-metrics is at fault: {_INSTALL}."
 
 
 def problem() -> str | None:
@@ -34,20 +35,6 @@ def problem() -> str | None:
         if importlib.util.find_spec(module) is None:
             return f"The aac-metrics extra is not installed: {_INSTALL}."
     return None
-
-
-@contextmanager
-def _loading(model: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise AacselError(f"aac-metrics cannot be imported ({error}): {_INSTALL}.") from error
-    except OSError as error:
-        cause = str(error).partition("\n")[0][:200]
-        raise AacselError(
-            f"The model {model} cannot be loaded ({cause}). "
-            "It comes from Hugging Face: check the connection, or fill HF_HOME on another machine."
-        ) from error
 
 
 class BertScore:
@@ -62,10 +49,12 @@ class BertScore:
 
     @cached_property
     def _scorer(self) -> Any:
-        with _loading(self._model):
+        with hub.loading(self._model, _ADVICE):
             from aac_metrics.classes.bert_score_mrefs import BERTScoreMRefs
 
-            return BERTScoreMRefs(model=self._model, device=metric_device())
+            return BERTScoreMRefs(
+                model=str(hub.model_folder(self._model, hub.TOKENIZER)), device=metric_device()
+            )
 
     def statistics(
         self, captions: Sequence[Caption], needed: Needed, rows: Rows = None

@@ -31,7 +31,10 @@ LABELS = {
 STANDARD_SCORES = tuple(LABELS)
 MEANING_SCORES = ("sbert_sim", "fense")
 """These join the standard ones where the sentence model is at hand."""
+PARAGRAPH_SCORES = ("fidelity", "coverage", "hallucination")
+"""These lead where a system writes paragraphs, and the sentence model is at hand."""
 LABELS |= {"sbert_sim": "SBERT-sim", "fense": "FENSE"}
+LABELS |= {name: name.capitalize() for name in PARAGRAPH_SCORES}
 _ALIASES = {"cider": "cider_d", "rouge": "rouge_l"}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _Tokens = tuple[str, ...]
 _Systems = Mapping[str, Mapping[str, _Tokens]]
 
-_PHRASE_WORDS = 3
+_PHRASE_WORDS, _PARAGRAPH_WORDS = 3, 25
 # docs/wording.md says how these limits were set.
 _BLAND_LOSS, _FEWEST_LOST = 0.15, 10
 _TELLING_WORDS, _COPY_FACTOR, _FEWEST_COPIES = 6, 5, 5
@@ -75,6 +75,11 @@ def _commonest(phrases: Sequence[_Tokens]) -> Phrase:
     counts = Counter(filter(None, phrases))
     first = min(counts, key=lambda phrase: (-counts[phrase], phrase), default=())
     return Phrase(" ".join(first), counts[first] / max(len(phrases), 1))
+
+
+def are_paragraphs(texts: Collection[str]) -> bool:
+    """Whether over a quarter of a system's captions are far longer than a usual reference."""
+    return 4 * sum(len(text.split()) >= _PARAGRAPH_WORDS for text in texts) > len(texts)
 
 
 def warn_of_wording(splits: Sequence[tuple[Split, Mapping[str, Mapping[str, str]]]]) -> list[str]:

@@ -18,9 +18,10 @@ from aacsel.scoring.comparison import DEFAULT_RESAMPLES, ScoreReport, compare
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.sanity import warn_of_likely_mistakes
 from aacsel.scoring.scorer import Scorer
-from aacsel.scoring.wording import warn_of_wording
+from aacsel.scoring.wording import are_paragraphs, warn_of_wording
 from aacsel.support.devices import metrics_follow_device
 from aacsel.support.files import write_text
+from aacsel.support.spelling import setting
 from aacsel.workflows import listening
 from aacsel.workflows.inputs import (
     Systems,
@@ -62,16 +63,16 @@ def score(
     """Score caption files, and compare them if there are several.
 
     References come from `refs`, else from the files, else from the ensembles.toml `config`.
-    `metrics="broken"` needs none, so it can check a submission. Systems are ranked and tested `by`
-    the first of the `metrics`, or without those by FENSE where it is scored, else by SPIDEr-FL.
-    `baseline` is the name or the place of the system to test the others against.
-    `corpus` holds other references, for CIDEr-D's document frequencies. `per_clip` is a CSV file
-    to write each clip's scores to. `name_field`, `caption_field` and `reference_field` say which
-    fields of the files to read, where their values leave a doubt. `sentence_model` is a name or
-    a folder, for `sbert_sim` and `fense`. `errors` adds each system's errors by sound.
+    `metrics="broken"` needs none, so it can check a submission. Systems are ranked `by` the first
+    of the `metrics`. Without those, it is fidelity for paragraphs, else FENSE where that is scored,
+    else SPIDEr-FL. They are tested against `baseline`, a system's name or place, or else the best.
 
-    `audio` is the folder of the clips, for a metric that listens. `clap_sim` does, with the name or
-    folder `clap_model`, and needs no references. The metrics' models run on `device`.
+    `corpus` holds other references, for CIDEr-D's document frequencies. `per_clip` is a CSV file
+    for each clip's scores and details. `name_field`, `caption_field` and `reference_field` say
+    which fields of the files to read. `errors` adds each system's errors by sound.
+
+    `sentence_model` and `clap_model` are names or folders, and run on `device`. `audio` is the
+    folder of the clips, for a metric that listens, such as `clap_sim`.
     """
     systems = reusable(systems)
     check_outputs([systems, refs, corpus], config, per_clip=per_clip)
@@ -104,11 +105,20 @@ def score(
         listening.with_clap_model(metric_settings(config), clap_model), sentence_model
     )
     prepared = Scorer(references, metrics, scorer, options, split.clips, corpus=corpus)
-    if by is not None and by not in prepared.plan.scores:
-        prepared = prepared.with_metrics([*prepared.plan.scores, by])
-    parts = prepared.plan.metrics
-    if sentence_model is not None and not (errors or any(map(catalog.uses_sentence_model, parts))):
-        log.warning("The sentence model is not used, as neither fense nor sbert_sim is scored.")
+    scores = list(prepared.plan.scores)
+    if metrics is None and any(are_paragraphs(own.values()) for own in captions.values()):
+        if "sbert_sim" in scores and scorer != "official":
+            scores[:0] = catalog.PARAGRAPH_SCORES
+        else:
+            log.warning(
+                "These metrics cannot judge paragraphs. With a sentence model, such as %s, "
+                "fidelity, coverage and hallucination can.",
+                setting("sentence_model", "all-MiniLM-L6-v2"),
+            )
+    prepared = prepared.with_metrics([*scores, *filter(None, [by])])
+    embeds = errors or any(map(catalog.uses_sentence_model, prepared.plan.metrics))
+    if sentence_model is not None and not embeds:
+        log.warning("The sentence model is not used. Name a metric that does, such as fense.")
     if isinstance(baseline, int):
         baseline = list(captions)[baseline]
     elif baseline is not None and baseline not in captions and Path(baseline).stem in captions:

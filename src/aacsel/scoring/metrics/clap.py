@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from aacsel.api import AacselError, Audio, Caption, Clip, MeanMetric, Statistics
 from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
+from aacsel.scoring.rows import Needed, Rows, indices
 from aacsel.support import hub, progress
 from aacsel.support.cache import Cache, digest, files_digest
 from aacsel.support.devices import metric_device
@@ -29,7 +30,7 @@ Vectors = NDArray[np.float32]
 
 _CACHE_FORMAT = 2
 _TEXTS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 8
-_MOST_TEXTS_HELD, _FAULTS_NAMED = 200_000, 20
+_FAULTS_NAMED = 20
 _ADVICE = (
     "Give the Hugging Face name or the folder of a transformers ClapModel, as the CLAP model or as "
     "`model` under [metrics.clap_sim]."
@@ -50,10 +51,11 @@ class ClapSimilarity(MeanMetric):
         return self._model.embed_clips(self._clips)
 
     def statistics(
-        self, captions: Sequence[Caption], needed: Mapping[str, NDArray[np.float64]]
+        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
     ) -> Statistics:
         texts = self._model.embed_texts([caption.text for caption in captions])
-        values = np.einsum("ij,ij->i", texts, self._sounds).astype(np.float64)
+        sounds = self._sounds[indices(rows, len(captions))]
+        values = np.einsum("ij,ij->i", texts, sounds).astype(np.float64)
         values[[not caption.tokens for caption in captions]] = 0
         return Statistics(values[:, None])
 
@@ -80,11 +82,11 @@ def clap_model(source: str | Path) -> Clap:
 
 
 class Clap:
-    """Unit vectors of texts and clips. A clip's is kept on disk."""
+    """Unit vectors of texts and clips. They are kept on disk, so a repeat loads no model."""
 
     def __init__(self, source: str, name: str, identity: str) -> None:
         self._source, self.name, self.identity = source, name, identity
-        self._texts: dict[str, Vectors] = {}
+        self._texts = Cache("clap-texts", identity)
         self._sounds: dict[str, bytes] = {}
 
     @cached_property
@@ -112,15 +114,18 @@ class Clap:
             return _unit(projection(model(**tensors).pooler_output).cpu().numpy())
 
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
-        if len(self._texts) > _MOST_TEXTS_HELD:
-            self._texts.clear()
-        new = sorted(set(texts) - self._texts.keys(), key=lambda text: (len(text), text))
-        for start in range(0, len(new), _TEXTS_AT_ONCE):
-            (network, processor), batch = self._parts, new[start : start + _TEXTS_AT_ONCE]
-            longest = network.config.text_config.max_position_embeddings - 2
+        self._texts.values(sorted(texts, key=len), self._read)  # Like lengths share a batch.
+        return np.array(
+            [np.frombuffer(one, "<f4") for one in self._texts.values(texts, self._read)]
+        )
+
+    def _read(self, texts: list[str]) -> Iterator[bytes]:
+        network, processor = self._parts
+        longest = network.config.text_config.max_position_embeddings - 2
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            batch = texts[start : start + _TEXTS_AT_ONCE]
             inputs = processor.tokenizer(batch, padding=True, truncation=True, max_length=longest)
-            self._texts.update(zip(batch, self._embedded("text", inputs), strict=True))
-        return np.array([self._texts[text] for text in texts])
+            yield from map(bytes, self._embedded("text", inputs).astype("<f4"))
 
     def embed_clips(self, clips: Sequence[Clip]) -> Vectors:
         """A clip without usable audio is named once and gets zeros, so no caption is like it."""

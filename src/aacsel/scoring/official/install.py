@@ -20,8 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import filelock
-
 from aacsel.api import AacselError
 from aacsel.scoring.official import jvm, parts, sbert, wordnet
 from aacsel.scoring.official.parts import PARTS, File, Part, parts_folder
@@ -151,17 +149,9 @@ def install(part: Part, folder: Path | None = None, *, download: bool = True) ->
     if folder is not None and not folder.is_dir():
         raise AacselError(f"{folder}: not a folder. Name the folder that holds the files.")
     needed = [file for file in part.files if not file.matches(file.path)]
-    if not needed:
-        return []
-    try:
-        parts_folder().mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(parts_folder() / ".lock"):
+    if needed:
+        with parts.writing():
             _Installation(needed).complete(part, folder, download)
-    except OSError as error:
-        raise AacselError(
-            f"{parts_folder()}: cannot be written ({error.strerror or error}). "
-            "Set AACSEL_HOME to a folder with 2 GB free."
-        ) from error
     return needed
 
 
@@ -318,6 +308,6 @@ def _examine_cache() -> Finding:
     folder = cache_folder()
     nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     if not (os.access(nearest, os.W_OK) and nearest.is_dir()):
-        return Finding("cache", False, f"{folder} cannot be written: set AACSEL_HOME elsewhere.")
+        return Finding("cache", False, f"{folder} cannot be written: set AACSEL_CACHE elsewhere.")
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return Finding("cache", True, f"{size / 1e6:.1f} MB in {folder}")

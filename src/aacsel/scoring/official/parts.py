@@ -6,6 +6,8 @@ Nothing here imports torch or starts Java.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -19,6 +21,22 @@ from aacsel.support.files import sha256
 
 def parts_folder() -> Path:
     return home_folder("parts", platformdirs.user_data_path("aacsel", appauthor=False))
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """One process at a time may change the parts folder."""
+    import filelock
+
+    try:
+        parts_folder().mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(parts_folder() / ".lock"):
+            yield
+    except OSError as error:
+        raise AacselError(
+            f"{parts_folder()}: cannot be written ({error.strerror or error}). "
+            "Set AACSEL_HOME to a folder with 2 GB free."
+        ) from error
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import filelock
-
 from aacsel.api import AacselError
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.metrics.sentences import SentenceModel
-from aacsel.scoring.official.parts import parts_folder
+from aacsel.scoring.official.parts import parts_folder, writing
 from aacsel.support import hub
 from aacsel.support.files import read_text
 
@@ -57,25 +55,16 @@ def install(folder: Path | None, *, download: bool) -> list[str]:
     names = [file.relative_to(source) for file in sentence_files.files_in(source)]
     model = SentenceModel(source)
     _require_official(model)
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with (
-            filelock.FileLock(parts_folder() / ".lock"),
-            tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch,
-        ):
-            copy = Path(scratch, "copy")
-            for name in names:
-                (copy / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source / name, copy / name)
-            (copy / _RECORD).write_text(model.identity, encoding="ascii")
-            if target.exists():
-                target.rename(Path(scratch, "damaged"))
-            copy.rename(target)
-    except OSError as error:
-        raise AacselError(
-            f"{parts_folder()}: cannot be written ({error.strerror or error}). "
-            "Set AACSEL_HOME to a folder with 2 GB free."
-        ) from error
+    with writing(), tempfile.TemporaryDirectory(prefix=".", dir=parts_folder()) as scratch:
+        copy = Path(scratch, "copy")
+        for name in names:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, copy / name)
+        (copy / _RECORD).write_text(model.identity, encoding="ascii")
+        target.parent.mkdir(exist_ok=True)
+        if target.exists():
+            target.rename(Path(scratch, "damaged"))
+        copy.rename(target)
     return [(target / name).relative_to(parts_folder()).as_posix() for name in names]
 
 
