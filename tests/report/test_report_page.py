@@ -15,6 +15,7 @@ from plugin_support import install as install
 from report_samples import CLIPS, MARKUP, MODELS, write_project
 from support import require
 
+pytestmark = pytest.mark.slow
 QUIET = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -55,6 +56,28 @@ def aacsel_metrics():
     scores = ("fer", "spice", "meteor")
     target = "stand_in:StandIn"
     return [MetricComponent("stand-in", "No Java.", target, scores=scores, tier="official")]
+"""
+DETAILS = """
+import numpy as np
+from aacsel.api import MeanMetric, MetricComponent, Statistics, hookimpl
+
+class Words:
+    version = "1"
+    def __init__(self, references):
+        self.truth = [own[0] for own in references]
+    def statistics(self, captions, needed):
+        def ends(ours, theirs):
+            pairs = zip(ours, theirs)
+            return [[] if a.text == b.text else [" ".join(a.tokens[-2:])] for a, b in pairs]
+        phrases = {"invented": ends(captions, self.truth), "missed": ends(self.truth, captions)}
+        reasons = ["<i>short</i>" if len(one.tokens) < 4 else None for one in captions]
+        return Statistics(np.ones((len(captions), 1)), reasons, phrases)
+    def aggregate(self, totals, clips):
+        return {"words": totals.T[0] / clips}
+
+@hookimpl
+def aacsel_metrics():
+    return [MetricComponent("words", "The last two.", "words:Words")]
 """
 
 
@@ -115,6 +138,11 @@ def broken_captions(folder):
     write_report(files, folder / "refs.csv", metrics="cider_d,fer,broken", search=False)
 
 
+def plugin_details(folder):
+    files = write_scenes(folder, ["echo", "guesser"])
+    write_report(files, folder / "refs.csv", metrics="cider_d,words", search=False)
+
+
 def no_references(folder):
     files = write_scenes(folder, ["echo", "guesser"])
     models = {name: {"predictions": {"test": file.name}} for name, file in files.items()}
@@ -146,6 +174,8 @@ def page(request, browser, reports):
     write = getattr(request, "param", None)
     if write is official_scores:
         request.getfixturevalue("install")("stand_in", OFFICIAL)
+    if write is plugin_details:
+        request.getfixturevalue("install")("words", DETAILS)
     address, complaints = reports(write).as_uri(), []
     tab = browser.new_page()
     tab.set_default_timeout(20_000)
@@ -375,7 +405,7 @@ def test_each_error_by_sound_leads_to_its_clips(page):
     ):
         follow(page, link.click)
         assert (listed(page), page.input_value("#system")) == (clips, "guesser")
-    assert page.inner_text("#subset-label") == "door in place of dog"
+    assert page.inner_text("#subset-label") == "door in place of dog, by guesser"
     follow(page, page.go_back)
     assert row("door").get_by_role("link").last.inner_text() == "dog 1"
     overview = page.locator("#sound-overview")
@@ -399,6 +429,103 @@ def test_errors_by_sound_are_those_of_score_on_the_test_clips(page, project):
     ]
     follow(page, rows.first.get_by_title("missed").click)
     assert listed(page) == errors[0].missed != []
+
+
+def open_misses(page, system):
+    page.select_option("#errors-of", system)
+    link = page.locator(".of-system:visible").get_by_title("missed").first
+    follow(page, link.click)
+    return link
+
+
+def test_a_list_of_errors_says_whose_they_are(page):
+    open_misses(page, "<b>bold</b>")
+    page.select_option("#system", "good")
+    assert page.inner_text("#subset-label").endswith(", missed by <b>bold</b>")
+    assert page.inner_text("#filter option:checked") == "The whole list"
+    page.click("#leave-subset")
+    assert page.inner_text("#filter option:checked") == "All clips"
+
+
+def test_the_system_under_errors_is_in_the_address(page):
+    page.select_option("#errors-of", "tuned")
+    addresses = [page.url]
+    open_misses(page, "tuned")
+    addresses.append(page.url)
+    follow(page, page.get_by_role("link", name="Wording", exact=True).click)
+    for address in (*addresses, page.url):
+        page.goto("about:blank")
+        page.goto(address)
+        assert page.inner_text(".of-system:visible .name") == "tuned"
+        assert page.input_value("#errors-of") == "tuned"
+
+
+def test_back_returns_to_the_count_that_was_clicked(page):
+    page.fill("#search", "dog")
+    link = page.locator("#sound-overview a").first
+    link.scroll_into_view_if_needed()
+    before = link.bounding_box()
+    follow(page, link.click)
+    assert page.evaluate("document.activeElement.textContent") == "Clips"
+    follow(page, page.go_back)
+    assert link.bounding_box() == pytest.approx(before, abs=2)
+    assert page.input_value("#search") == "dog"
+    assert link.evaluate("link => link === document.activeElement")
+
+
+def test_the_errors_are_sorted_for_every_system(page):
+    def column(place):
+        return page.locator(f".of-system:visible tbody tr > :nth-child({place})").all_inner_texts()
+
+    page.locator(".of-system:visible").get_by_role("button", name="Missed").click()
+    page.select_option("#errors-of", "<b>bold</b>")
+    missed = list(map(int, column(5)))
+    assert missed == sorted(missed, reverse=True) != sorted(missed)
+    page.locator(".of-system:visible").get_by_role("button", name="Sound").click()
+    assert column(1) == sorted(column(1))
+
+
+def test_the_keyboard_is_near_the_menu_of_errors_and_the_search(page):
+    def tabs_to(section, control):
+        follow(page, lambda: page.get_by_role("link", name=section, exact=True).press("Enter"))
+        for count in range(1, 500):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.id") == control:
+                return count
+        return None
+
+    assert (tabs_to("Clips", "search"), tabs_to("Errors", "errors-of")) == (1, 3)
+    for key in ("Shift+Tab", "ArrowRight", "ArrowDown", "ArrowDown"):
+        page.keyboard.press(key)
+    reached = page.locator("#sound-overview tbody tr").nth(1).locator("a").nth(1)
+    assert reached.evaluate("link => link === document.activeElement")
+
+
+def test_the_leaderboard_marks_the_headline_and_gives_zero_no_sign(page):
+    headline = page.locator(".summary .name").last.inner_text()
+    assert page.locator("#test-board tr:has(.headline) .name").all_inner_texts() == [headline]
+    text = page.text_content("main")
+    assert "0.000" in text and not re.search(r"[−+]0\.000(?!\d)", text)
+
+
+@on_pages(plugin_details)
+def test_a_metrics_details_are_listed_marked_and_filtered(page):
+    page.select_option("#system", "guesser")
+    page.fill("#search", "door")
+    row = page.locator(ROWS, has_text="one.wav")
+    assert row.locator("td > .detail").all_inner_texts() == [
+        *("words reason: <i>short</i>", "invented: door creaks", "missed: dog barks"),
+    ]
+    assert row.locator(".chosen .invented").all_inner_texts() == ["door creaks"]
+    assert row.locator(".chosen .invented mark").all_inner_texts() == ["door"]
+    assert row.locator(".references .missed").all_inner_texts() == ["dog barks"]
+    assert row.locator(".references").inner_text() == "A dog barks."
+    assert "may still be real" in page.inner_text("#marks")
+    page.fill("#search", "")
+    page.select_option("#filter", "has:missed")
+    assert len(listed(page)) == len(SCENES)
+    page.select_option("#system", "echo")
+    assert listed(page) == []
 
 
 def test_a_clip_plays_on_while_the_table_changes(page):

@@ -1,7 +1,5 @@
-// The Clips section. One state, kept in the address, decides both the controls and the table.
-// The address is #clips?split=test&system=passt, with the keys that docs/report.md lists.
+// The Clips section. The address's state decides both the controls and the table.
 
-const ADDRESS = "#clips?";
 const ROWS_PER_PAGE = 20;
 const NAMES_LISTED = 3;
 
@@ -24,9 +22,9 @@ class Split {
     ].filter(Boolean);
   }
 
-  filters(chosen) {
+  filters(chosen, isSubset) {
     const kinds = [...new Set(this.systems.flatMap((system) => [...system.flags.values()]))].sort();
-    const filters = [{ key: "", text: "All clips", keep: () => true }];
+    const filters = [{ key: "", text: isSubset ? "The whole list" : "All clips", keep: () => true }];
     if (this.audio.some(Boolean)) {
       filters.push({ key: "audio", text: "With a player", keep: (clip) => this.audio[clip] });
     }
@@ -38,6 +36,9 @@ class Split {
         const keep = having((reason) => reason === kind);
         filters.push({ key: `${key}:${kind}`, text: `${who}: ${kind}`, keep });
       }
+    }
+    for (const { name, values } of chosen.details) {
+      filters.push({ key: `has:${name}`, text: `Chosen caption: ${spelt(name)}`, keep: (clip) => values[clip]?.length });
     }
     return filters;
   }
@@ -65,11 +66,32 @@ class Split {
     const text = this.texts[system.said[clip]];
     const reason = system.flags.get(clip);
     return [
-      ...(text ? query.highlighted(text) : [element("i", "range", "empty")]),
+      ...(text ? query.highlighted(text, phrasesOf(system, clip, false)) : [element("i", "range", "empty")]),
       reason && " ",
       reason && element("span", "tag flag", (this.estimated.flag ? "≈" : "") + reason),
     ];
   }
+}
+
+const spelt = (name) => name.replaceAll("_", " ");
+
+/** The phrases of a system's details. What is missed is marked in the references alone. */
+function phrasesOf(system, clip, inReferences) {
+  return system.details.flatMap(({ name, values }) => {
+    const kind = name.match(/(?:^|_)(invented|missed)$/)?.[1] ?? "";
+    const isHere = Array.isArray(values[clip]) && kind !== (inReferences ? "invented" : "missed");
+    return isHere ? values[clip].map((phrase) => ({ phrase, className: `found ${kind}` })) : [];
+  });
+}
+
+/** A line for each reason or list of phrases that a metric gives for the caption. */
+function detailLines(system, clip) {
+  return system.details
+    .filter(({ values }) => values[clip]?.length)
+    .map(({ name, values, estimated }) => {
+      const title = element("b", "", `${estimated ? "≈" : ""}${spelt(name)}: `);
+      return element("p", "detail", title, [values[clip]].flat().join("; "));
+    });
 }
 
 function newPlayer(split, clip) {
@@ -108,6 +130,7 @@ function captionsCell(split, clip, chosen, query, open) {
     "td",
     "",
     element("p", "chosen", split.caption(chosen, clip, query)),
+    detailLines(chosen, clip),
     element("p", "range", facts.filter(Boolean).join(" · ")),
   );
   if (split.models.some((model) => model !== chosen)) {
@@ -117,11 +140,12 @@ function captionsCell(split, clip, chosen, query, open) {
         isSame(model) ? "same" : "",
         model.scores && element("span", "range", split.score(model, clip)),
         element(
-          "span",
+          "div",
           "",
           split.caption(model, clip, query),
           " ",
           element("span", "range", model.name + (model.rl ? " (RL)" : "")),
+          detailLines(model, clip),
         ),
       ),
     );
@@ -132,9 +156,10 @@ function captionsCell(split, clip, chosen, query, open) {
   return cell;
 }
 
-function referencesCell(split, clip, query) {
+function referencesCell(split, clip, chosen, query) {
   if (!split.references) return element("td", "range", "No references");
-  const items = split.references[clip].map((text) => element("li", "", query.highlighted(text)));
+  const phrases = phrasesOf(chosen, clip, true);
+  const items = split.references[clip].map((text) => element("li", "", query.highlighted(text, phrases)));
   return element("td", "", element("ul", "references", items));
 }
 
@@ -170,7 +195,7 @@ function setControls(splits, state) {
     query,
     everywhere,
     places: where.key ? [where] : everywhere,
-    filter: menu("filter", split.filters(chosen)),
+    filter: menu("filter", split.filters(chosen, state.has("clips"))),
     order: menu("order", split.orders(chosen, !query.isBlank)),
     subset: state.has("clips") && new Set(state.get("clips").match(/\d+/g)?.map(Number)),
   };
@@ -217,7 +242,7 @@ function drawClips(splits, state) {
   const allOpen = state.has("expand") || view.filter.key.startsWith("any");
   const rows = found.slice((page - 1) * ROWS_PER_PAGE, page * ROWS_PER_PAGE).map(({ clip, place }) => {
     const captions = captionsCell(split, clip, chosen, query, allOpen || place?.key === "models");
-    return element("tr", "", clipCell(split, clip, query), captions, referencesCell(split, clip, query));
+    return element("tr", "", clipCell(split, clip, query), captions, referencesCell(split, clip, chosen, query));
   });
   byId("clip-table").tBodies[0].replaceChildren(...rows);
   byId("clip-table").hidden = byId("pager").hidden = !found.length;
@@ -229,6 +254,7 @@ function drawClips(splits, state) {
   byId("absent").hidden = wanted === chosen.name;
   byId("subset-label").textContent = state.get("label") ?? "a list from a link";
   byId("subset").hidden = !view.subset;
+  byId("marks").hidden = !found.length || !chosen.details.some(({ name }) => name === "invented");
   const choices = [`Chosen by ${chosen.name}`, view.filter.key && view.filter.text, state.get("search")];
   byId("printed-choices").textContent = choices.filter(Boolean).join(" · ");
   byId("count").textContent = countText(view, found);
@@ -239,44 +265,20 @@ function drawClips(splits, state) {
 }
 
 function setUpClips(splits) {
-  let state, page;
-
-  function show(parameters) {
-    state = new URLSearchParams(parameters);
-    page = drawClips(splits, state);
-    document.querySelector('nav a[href^="#clips"]').href = ADDRESS + state;
-  }
-
-  /** An empty value drops its key. The table goes back to its first page, unless one is given. */
-  function change(values) {
-    const merged = Object.entries({ ...Object.fromEntries(state), page: "", ...values });
-    show(merged.filter(([, value]) => value));
-    history.replaceState(null, "", ADDRESS + state);
-  }
-
-  function goToClips() {
-    byId("count").focus({ preventScroll: true });
-    byId("clips").scrollIntoView();
-  }
-
-  /** Returns whether the address is a view's. With another, the history's entry keeps the state. */
-  function followAddress() {
-    const isView = location.hash.startsWith(ADDRESS);
-    show(isView ? location.hash.slice(ADDRESS.length) : (history.state ?? state ?? ""));
-    if (!isView) history.replaceState(String(state), "");
-    return isView;
-  }
-
+  let page;
+  address.views.push((state) => (page = drawClips(splits, state)));
+  // The table goes back to its first page, unless one is given.
+  const change = (values) => address.change("clips", { page: "", ...values });
   const noSubset = { clips: "", label: "" };
   for (const id of ["where", "system", "filter", "order"]) {
     byId(id).onchange = () => change({ [id]: byId(id).value });
   }
   byId("search").oninput = () => change({ search: byId("search").value });
   byId("split").onchange = () => {
-    const system = state.get("system") ?? byId("system").value;
+    const system = address.state.get("system") ?? byId("system").value;
     change({ split: byId("split").value, system, ...noSubset });
   };
-  byId("expand").onchange = () => change({ expand: byId("expand").checked && "1", page: state.get("page") });
+  byId("expand").onchange = () => change({ expand: byId("expand").checked && "1", page });
   const actions = {
     previous: () => ({ page: page - 1 }),
     next: () => ({ page: page + 1 }),
@@ -286,19 +288,12 @@ function setUpClips(splits) {
   for (const [id, values] of Object.entries(actions)) {
     byId(id).onclick = () => {
       change(values());
-      goToClips();
+      goTo(byId("clips"), byId("count"));
     };
   }
-  addEventListener("hashchange", () => followAddress() && goToClips());
-  // A link to the view that is shown already changes no address.
-  addEventListener("click", ({ target }) => {
-    if (target.closest(`a[href^="${ADDRESS}"]`)?.href === location.href) goToClips();
-  });
   byId("controls").hidden = false;
-  // After Back or a reload, the browser returns to where the reader was.
-  const isNewVisit = performance.getEntriesByType("navigation")[0]?.type === "navigate";
-  if (followAddress() && isNewVisit) byId("clips").scrollIntoView();
 }
 
 const splits = JSON.parse(byId("data").textContent).map((data) => new Split(data));
 if (splits.length) setUpClips(splits);
+address.start();

@@ -5,9 +5,8 @@ from __future__ import annotations
 import base64
 import io
 import logging
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from aacsel.data.split import Split
 from aacsel.report.contents import Contents
 from aacsel.report.figures import fault_metric
 from aacsel.scoring.catalog import label
-from aacsel.scoring.details import FLAGS
 from aacsel.selection.leaderboards import Board, Entry
 from aacsel.support import progress
 from aacsel.support.settings import counted
@@ -54,7 +52,7 @@ def _table(
 
     def system(entry: Entry, captions: Mapping[str, str]) -> dict[str, Any]:
         result = entry.result
-        details = result.details.items() if result else ()
+        details, flag = (result.details.items(), result.fault_metric) if result else ((), None)
         return {
             "name": entry.name,
             "rl": entry.rl,
@@ -62,8 +60,8 @@ def _table(
             "standing": entry.standing,
             "said": [texts.setdefault(captions[clip], len(texts)) for clip in clips],
             "scores": result.per_clip[board.metric].round(3).tolist() if result and board else None,
-            "flags": [[places[flag.clip], flag.reason] for flag in result.faults] if result else [],
-            "details": {name: asdict(one) for name, one in details if one.metric not in FLAGS},
+            "flags": [[places[one.clip], one.reason] for one in result.faults] if result else [],
+            "details": [{"name": name, **vars(one)} for name, one in details if one.metric != flag],
         }
 
     places = {clip: place for place, clip in enumerate(clips)}
@@ -127,12 +125,14 @@ def embedded_audio(
     return found
 
 
-def _resampled(audio: Audio) -> NDArray[np.float64]:
-    """Cutting the spectrum resamples without aliasing, and without importing torch."""
-    whole = math.ceil(audio.seconds)  # Whole seconds have small factors, so the FFT is quick.
-    spectrum = np.fft.rfft(audio.samples, whole * audio.sample_rate, norm="forward")
-    samples = np.fft.irfft(spectrum, whole * SAMPLE_RATE, norm="forward")
-    return samples[: math.ceil(audio.seconds * SAMPLE_RATE)].clip(-1, 1)
+def _resampled(audio: Audio) -> NDArray[np.float32]:
+    """By FFmpeg, since a report on caption files imports no torch."""
+    import av
+
+    frame = av.AudioFrame.from_ndarray(np.array([audio.samples], np.float32), "flt", "mono")
+    frame.rate, resampler = audio.sample_rate, av.AudioResampler(rate=SAMPLE_RATE)
+    frames = [*resampler.resample(frame), *resampler.resample(None)]
+    return np.concatenate([one.to_ndarray()[0] for one in frames], dtype=np.float32).clip(-1, 1)
 
 
 def _mp3(audio: Audio) -> bytes:

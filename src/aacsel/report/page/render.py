@@ -69,7 +69,7 @@ def render_page(
         },
         zip=zip,
         label=label,
-        number=lambda *arguments: number(*arguments).replace("-", "−"),
+        number=_number,
         lower_is_better=lower_is_better,
         rule=rule,
         caveats=lambda chosen: [*held_out_caveats(chosen), *wording_caveats(chosen)],
@@ -117,6 +117,13 @@ def _commonest_sounds(contents: Contents) -> dict[str, list[SoundErrors]]:
         for name, own in contents.errors.items()
         if (rows := [one for one in own[:_SOUNDS_IN_OVERVIEW] if one.clips])
     }
+
+
+def _number(value: float | None, estimated: bool = False, sign: str = "") -> str:
+    """With a true minus, and no sign on what is printed as zero."""
+    if value is not None and not round(value, 3):
+        value, sign = 0.0, ""
+    return number(value, estimated, sign).replace("-", "−")
 
 
 def _resource(name: str) -> str:

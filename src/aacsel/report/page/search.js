@@ -78,20 +78,25 @@ class Query {
     return this.alternatives.some((phrases) => phrases.every(holds));
   }
 
-  /** The text as nodes, with the words that were asked for marked. */
-  highlighted(text) {
-    const found = new Set();
-    for (const phrase of this.alternatives.flat()) {
-      for (const start of phraseStarts(phrase, wordsOf(text))) {
-        phrase.forEach((_, offset) => found.add(start + offset));
-      }
-    }
+  /** The text as nodes. The words asked for are marked, and `phrases` get their `className`. */
+  highlighted(text, phrases = []) {
+    const words = [...text.matchAll(TEXT_WORD)];
+    const spans = (phrase) => phraseStarts(phrase, wordsOf(text)).map((at) => [at, at + phrase.length - 1]);
+    const asked = this.alternatives.flat().flatMap(spans);
+    const found = phrases.flatMap(({ phrase, className }) => {
+      const tests = wordsOf(phrase).map((own) => (word) => word === own);
+      return tests.length ? spans(tests).map((span) => [...span, className]) : [];
+    });
     const nodes = [];
     let end = 0;
-    for (const [place, word] of [...text.matchAll(TEXT_WORD)].entries()) {
-      if (!found.has(place)) continue;
-      nodes.push(text.slice(end, word.index), element("mark", "", word[0]));
-      end = word.index + word[0].length;
+    let open;
+    for (const [place, word] of words.entries()) {
+      const holds = ([first, last]) => first <= place && place <= last;
+      const [gap, span] = [text.slice(end, word.index), found.find(holds)];
+      const node = asked.some(holds) ? element("mark", "", word[0]) : word[0];
+      if (span && span === open) nodes.at(-1).append(gap, node);
+      else nodes.push(gap, span ? element("span", span[2], node) : node);
+      [open, end] = [span, word.index + word[0].length];
     }
     return [...nodes, text.slice(end)];
   }
