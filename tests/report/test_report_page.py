@@ -140,6 +140,8 @@ def broken_captions(folder):
 
 def plugin_details(folder):
     files = write_scenes(folder, ["echo", "guesser"])
+    references = {clip: [text, "Wind, and a puppy."] for clip, (text, _) in SCENES.items()}
+    write_references(folder / "refs.csv", references)
     write_report(files, folder / "refs.csv", metrics="cider_d,words", search=False)
 
 
@@ -518,8 +520,8 @@ def test_a_metrics_details_are_listed_marked_and_filtered(page):
     ]
     assert row.locator(".chosen .invented").all_inner_texts() == ["door creaks"]
     assert row.locator(".chosen .invented mark").all_inner_texts() == ["door"]
-    assert row.locator(".references .missed").all_inner_texts() == ["dog barks"]
-    assert row.locator(".references").inner_text() == "A dog barks."
+    assert row.locator(".references .missed").all_inner_texts() == ["dog barks", "puppy"]
+    assert row.locator(".references li").first.inner_text() == "A dog barks."
     assert "may still be real" in page.inner_text("#marks")
     page.fill("#search", "")
     page.select_option("#filter", "has:missed")

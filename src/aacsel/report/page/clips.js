@@ -158,7 +158,11 @@ function captionsCell(split, clip, chosen, query, open) {
 
 function referencesCell(split, clip, chosen, query) {
   if (!split.references) return element("td", "range", "No references");
-  const phrases = phrasesOf(chosen, clip, true);
+  const phrases = phrasesOf(chosen, clip, true).flatMap((own) => {
+    const isIn = (words) => ` ${own.phrase.toLowerCase()} `.includes(` ${words} `);
+    const others = split.synonyms?.[clip].filter((group) => group.some(isIn)).flat() ?? [];
+    return [own, ...others.map((phrase) => ({ ...own, phrase }))];
+  });
   const items = split.references[clip].map((text) => element("li", "", query.highlighted(text, phrases)));
   return element("td", "", element("ul", "references", items));
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,6 +20,7 @@ from aacsel.data.split import Split
 from aacsel.report.contents import Contents
 from aacsel.report.figures import fault_metric
 from aacsel.scoring.catalog import label
+from aacsel.scoring.sounds import mentions
 from aacsel.selection.leaderboards import Board, Entry
 from aacsel.support import progress
 from aacsel.support.settings import counted
@@ -75,11 +77,13 @@ def _table(
         ]
         systems += [system(Entry(n, {}, rl=contents.rl[n]), said) for n, said in models.items()]
     names = [entry["name"] for entry in systems]
+    has_missed = any(one["name"] == "missed" for own in systems for one in own["details"])
     featured = contents.featured and contents.featured.name
     return {
         "name": split.name,
         "clips": clips,
         "references": [clip.captions for clip in split.clips] if board else None,
+        "synonyms": [_synonyms(clip.captions) for clip in split.clips] if has_missed else None,
         "texts": list(texts),
         "systems": systems,
         "shown": names.index(featured) if featured in names else 0,
@@ -90,6 +94,16 @@ def _table(
             "flag": bool(board and fault_metric(board) in board.estimated),
         },
     }
+
+
+def _synonyms(references: Sequence[str]) -> list[list[str]]:
+    """Their different words for one sound, so that a missed sound is marked in each of them."""
+    words = defaultdict(set)
+    for text in references:
+        for mention in (one for clause in mentions.read(text) for one in clause.mentions):
+            if mention.is_sound and mention.stance != mentions.DENIED:
+                words[mention.sound].add(text[mention.start : mention.end].lower())
+    return [sorted(own) for own in words.values() if len(own) > 1]
 
 
 def embedded_audio(
