@@ -140,7 +140,7 @@ def test_the_study_of_encoders_gives_what_select_gives(cli, esc50, monkeypatch):
     results = json.loads(Path("study/results.json").read_text())
     assert list(results["naming"]) == ["whisper", "cnn14", "reranked", "likelihood"]
     assert "Likelihoods help the reranker" in Path("study/results.md").read_text(encoding="utf-8")
-    flags = ("--strategy", "greedy", "--features", "likelihood", "--n-best", 3)
+    flags = ("--strategy", "greedy", "--by", "spider_fl", "--features", "likelihood", "--n-best", 3)
     chosen = cli("select", *flags, "--config", "study", "--json").json
     assert chosen["held_out"]["scores"] == results["scores"]["likelihood"]
 

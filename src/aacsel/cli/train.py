@@ -142,13 +142,21 @@ def _plan_blocks(plan: TrainingPlan) -> Iterator[Block]:
     ]
     header = ["Model", "Stage", "Clips", "Steps", "Steps left", "Time", "Memory"]
     yield Table(header, stages, text_columns=(0, 1))
+    if any(stage.seconds is None for stage in plan.stages):
+        yield (
+            f"A model is too large to time on {plan.device}, so its memory is a rough estimate "
+            "from its shapes. --accumulate and --gradient-checkpointing lower it."
+        )
+        return
     yield (
         f"About {_time(plan.seconds)} on {plan.device}, judged from a few steps of each stage. "
         "Nothing was trained."
     )
 
 
-def _time(seconds: float) -> str:
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
     for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +19,6 @@ from aacsel.data.captions import write_references
 from aacsel.data.split import Split
 from aacsel.ensembles.member import Loader
 from aacsel.examples import demo_project
-from aacsel.examples.second_process import SecondProcess
 from aacsel.examples.study import run
 from aacsel.examples.study.clotho import project as clotho_project
 from aacsel.examples.study.clotho.keywords import keywords_by_split, write_features
@@ -34,6 +35,7 @@ from aacsel.support import progress
 from aacsel.support.devices import pick_device
 from aacsel.support.files import read_text, write_text
 from aacsel.support.processes import Processes, launched, usable_cores
+from aacsel.support.spelling import setting
 from aacsel.workflows.pools import open_selector, project_members
 from aacsel.workflows.train import train
 from aacsel.workflows.write_report import DEFAULT_OUTPUT, write_selected_report
@@ -43,6 +45,7 @@ log = logging.getLogger(__name__)
 DEFAULT_FOLDER = Path("aacsel-demo")
 # Encoding the players' audio is most of the report's time.
 _REPORT_AUDIO_MB = 1.0
+_WARNING = "warning: "
 
 
 @dataclass(frozen=True)
@@ -106,10 +109,12 @@ def demo(
     A second run goes on where the first stopped.
     """
     if encoders and esc50 is None:
-        raise AacselError("--encoders compares them on real recordings, so it needs --esc50.")
+        needs = f"so it needs {setting('esc50')}"
+        raise AacselError(f"{setting('encoders', True)} compares them on real recordings, {needs}.")
     if clotho is not None or keywords is not None:
         if clotho is None or keywords is None or esc50 is not None:
-            raise AacselError("The study on Clotho needs --clotho and --keywords, and no --esc50.")
+            both = f"{setting('clotho')} and {setting('keywords')}"
+            raise AacselError(f"The study on Clotho needs {both}, and no {setting('esc50')}.")
         experiment = _on_keywords(Path(clotho).expanduser(), Path(keywords).expanduser())
     elif esc50 is None:
         experiment = _Experiment(demo_project.project_files(), demo_project.SHARES)
@@ -124,10 +129,9 @@ def demo(
     if experiment.store_features:
         experiment.store_features(folder / clotho_project.FEATURES_FOLDER)
     config = folder / experiment.models_file
-    with ExitStack() as stack:
-        second = _train_on_two_cores(config, experiment.shares, device, stack)
-        train(config=config, device=device, checkpoint_minutes=1)
-        return _run(experiment, folder, device, second)
+    _train_on_two_cores(config, experiment.shares, device)
+    train(config=config, device=device, checkpoint_minutes=1)
+    return _run(experiment, folder, device)
 
 
 def _on_keywords(clotho: Path, folder: Path) -> _Experiment:
@@ -139,20 +143,39 @@ def _on_keywords(clotho: Path, folder: Path) -> _Experiment:
     return _Experiment(files, clotho_project.SHARES, run.finish_keyword_study, store)
 
 
-def _train_on_two_cores(
-    config: Path, shares: Sequence[Sequence[str]], device: str, stack: ExitStack
-) -> SecondProcess | None:
-    """If there are two, and work for both. The second process ends with the `stack`."""
+def _train_on_two_cores(config: Path, shares: Sequence[Sequence[str]], device: str) -> None:
+    """These models are too small to gain from a second thread, so a second process takes half.
+
+    Whatever fails there is left untrained, and fails again, with its message, in this process.
+    """
     models = read_project(config).models
     left = {name for name, model in models.items() if model.folder and not is_trained(model.folder)}
     ours, theirs = ([name for name in share if name in left] for share in shares)
     if not (ours and theirs) or usable_cores() < 2 or launched() or pick_device(device) != "cpu":
-        return None
-    second = stack.enter_context(SecondProcess())
+        return
+    run_here = partial(train, config=config, device=device, checkpoint_minutes=1)
+    run_here(ours[0])  # The others reuse its first stages.
     log.info("A second process trains %s.", ", ".join(theirs))
-    with second.meanwhile("train", config, theirs):
-        train(ours, config=config, device=device, checkpoint_minutes=1)
-    return second
+    flags = ["--config", str(config.resolve()), "--device", "cpu", "--checkpoint-minutes", "1"]
+    with (
+        tempfile.TemporaryDirectory() as empty,  # `-m` would import from the current folder.
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as output,
+        subprocess.Popen(
+            [sys.executable, "-m", "aacsel", "train", *theirs, *flags],
+            cwd=empty,
+            stdout=output,
+            stderr=output,
+        ) as second,
+    ):
+        try:
+            if ours[1:]:
+                run_here(ours[1:])
+            second.wait()
+        finally:
+            second.kill()  # Checkpoints survive that at any moment.
+        output.seek(0)
+        for line in filter(lambda line: line.startswith(_WARNING), output):
+            log.warning("%s", line.removeprefix(_WARNING).strip())
 
 
 def _write_project(files: Mapping[Path, str]) -> None:
@@ -160,15 +183,13 @@ def _write_project(files: Mapping[Path, str]) -> None:
         if path.exists() and read_text(path).splitlines() != text.splitlines():
             raise AacselError(
                 f"{path}: is not the demo's file. Give the demo an empty folder, or go on with "
-                "the --esc50, --encoders, --clotho or --keywords that this one was made with."
+                f"the settings that this one was made with, such as {setting('esc50')}."
             )
     for path, text in files.items():
         write_text(path, text)
 
 
-def _run(
-    experiment: _Experiment, folder: Path, device: str, second: SecondProcess | None
-) -> DemoResult:
+def _run(experiment: _Experiment, folder: Path, device: str) -> DemoResult:
     """Both of the paper's tables for a trained project that has validation and test data."""
     project = read_project(folder / PROJECT_FILE)
     with Loader(Processes(device)) as loader:
@@ -176,22 +197,13 @@ def _run(
         if (test := selector.test) is None:
             raise AacselError(f"{project.path}: has no test data.")
         has_audio = experiment.store_features is None
-        names, ensembles = list(project.ensembles), {}
-        half = (len(names) + 1) // 2
-        with progress.task("Decoding ensembles", len(names)) as advance:
-
-            def select(some: list[str]) -> None:
-                for name in some:
-                    ensembles[name] = selector.select(project.ensembles[name], name)
-                    advance()
-
-            with (
-                second.meanwhile("decode", project.path, names[half:]) if second else nullcontext()
-            ):
-                if has_audio:
-                    _export(test.split, folder)
-                select(names[:half])
-            select(names[half:])
+        if has_audio:
+            _export(test.split, folder)
+        ensembles = {}
+        with progress.task("Decoding ensembles", len(project.ensembles)) as advance:
+            for name, entry in project.ensembles.items():
+                ensembles[name] = selector.select(entry, name)
+                advance()
         members = list(selector.members.values())
         if experiment.models_file != PROJECT_FILE:
             members = project_members(read_project(folder / experiment.models_file), loader)

@@ -132,11 +132,10 @@ VARIANTS = (
     Variant("pairmix-rl-2", "PairMix+RL 2", 2, rl=True),
     Variant("pairmix-ss-rl", "PairMix+S-S+RL", 2, synonyms=True, rl=True),
 )
-# Two even shares, for two cores. Each SCST model comes after the one whose fine-tuning it takes:
-# the last of the first share after the first of the second, which has long finished by then.
+# For two cores. Each SCST model comes after the one whose fine-tuning it takes.
 SHARES = (
-    ("pairmix-1", "pairmix-rl-1", "pairmix-ss-rl"),
-    ("pairmix-ss-2", "pairmix-2", "pairmix-rl-2", "pairmix-ss-1"),
+    ("pairmix-1", "pairmix-rl-1", "pairmix-ss-2", "pairmix-ss-rl"),
+    ("pairmix-2", "pairmix-rl-2", "pairmix-ss-1"),
 )
 
 

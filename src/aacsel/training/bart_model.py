@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 
 from aacsel.api import Hypotheses, ModelTraits
 from aacsel.api.training import Augment
@@ -38,6 +40,11 @@ class TrainableBart(nn.Module):
         first = self.projection[0]
         return first if isinstance(first, Standardiser) and not first.fitted else None
 
+    def checkpoint_layers(self) -> None:
+        """transformers' own switch has no effect in eval mode, where SCST trains."""
+        for layer in (*self.bart.model.encoder.layers, *self.bart.model.decoder.layers):
+            layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+
     def encode(self, waves: Sequence[Tensor], augment: Augment | None = None) -> list[Tensor]:
         if augment or torch.is_grad_enabled():
             return list(self.encoder(waves, augment))
@@ -54,10 +61,12 @@ class TrainableBart(nn.Module):
         width = len(prefix) - 1 + max(map(len, rows))
         padding = [self.vocabulary.pad_token] * width
         inputs = self._sent([[*prefix, *row[:-1], *padding][:width] for row in rows])
+        causal = mask.new_ones(1, width, width).tril()
         states = self.bart.model.decoder(
             input_ids=inputs,
+            attention_mask=_additive(causal).expand(len(rows), -1, -1, -1),
             encoder_hidden_states=memory,
-            encoder_attention_mask=_additive(mask),
+            encoder_attention_mask=_additive(mask[:, None]),
             use_cache=False,
         ).last_hidden_state
         # Padding gets no logits, which are the largest tensor of a step.
@@ -84,7 +93,7 @@ class TrainableBart(nn.Module):
         padded = pad_sequence(list(features), batch_first=True)
         mask = valid_steps(self._sent([len(clip) for clip in features]), padded.shape[1])
         encoded = self.bart.model.encoder(
-            inputs_embeds=self.projection(padded), attention_mask=_additive(mask)
+            inputs_embeds=self.projection(padded), attention_mask=_additive(mask[:, None])
         )
         return encoded.last_hidden_state, mask
 
@@ -93,5 +102,5 @@ class TrainableBart(nn.Module):
 
 
 def _additive(mask: Tensor) -> Tensor:
-    """Given a plain [clips, steps] mask, transformers would read it to see if it is all true."""
-    return torch.where(mask, 0.0, -torch.inf)[:, None, None, :]
+    """For a [rows, queries, keys] mask. To build its own, transformers would read the device."""
+    return torch.where(mask, 0.0, -torch.inf)[:, None]

@@ -13,20 +13,22 @@ from typing import Any, TypeVar
 
 import torch
 
-from aacsel.api import AacselError
+from aacsel.api import AacselError, ModelTraits
+from aacsel.models.hub.names import HUB_BACKEND
 from aacsel.models.loading import is_out_of_memory, threads_for
 from aacsel.support import progress
 from aacsel.support.cache import GIB
+from aacsel.training import memory
 from aacsel.training.checkpoints import Checkpoints
 from aacsel.training.corpus import Corpus, DataCheck
-from aacsel.training.inputs import Inputs
+from aacsel.training.first_model import stored_init
 from aacsel.training.loop import Validation
 from aacsel.training.model import Model
 from aacsel.training.preparation import Preparation
 from aacsel.training.recipe import Recipe
 from aacsel.training.runs import CHECKPOINTS, Job
-from aacsel.training.stages import CaptionStage, Scst, Stage
-from aacsel.training.steps import NotFinite, Steps
+from aacsel.training.stages import CaptionStage
+from aacsel.training.steps import NotFinite
 from aacsel.training.trainer import finished_stage, last_stage_to_repeat
 
 T = TypeVar("T")
@@ -34,7 +36,7 @@ T = TypeVar("T")
 # Steps are timed for this long, but at least one is, after one that warms up.
 _TIMED_SECONDS, _MAX_TIMED_STEPS = 1.0, 20
 _VALIDATION_CLIPS = 8
-_COPIES_OF_TRAINED = 3  # The gradient, and Adam's two moments.
+_MOST_PARAMETERS_ON_A_CPU = 2e9
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,11 @@ class PlannedStage:
     steps: int
     steps_left: int
     """Fewer where a checkpoint exists, and 0 where an earlier model has the same stage."""
-    seconds: float
-    """An estimate for what is left, with encoding and validation."""
-    memory_bytes: int
+    seconds: float | None = 0.0
+    """An estimate for what is left, with encoding and validation. None for a model too large to
+    be loaded here."""
+    seconds_per_step: float | None = None
+    memory_bytes: int = 0
     """An estimate for one process with the longest clips, or 0 where no step is left."""
 
 
@@ -59,7 +63,7 @@ class TrainingPlan:
 
     @property
     def seconds(self) -> float:
-        return sum(stage.seconds for stage in self.stages)
+        return sum(stage.seconds or 0 for stage in self.stages)
 
     def to_json(self) -> dict[str, Any]:
         return {"format": 1, **asdict(self), "seconds": self.seconds}
@@ -78,6 +82,9 @@ def plan(
             # A model that this run would make is stood in for by what that one starts from.
             origin = origins.get(Path(recipe.start.init).resolve()) if recipe.start.init else None
             origins[folder.resolve()] = origin = origin or recipe
+            if untimed := _too_large(prepared, name, origin, recipe):
+                planned += untimed
+                continue
             model = prepared.first_model(origin)
             recipe = prepared.completed(recipe, model)
             names = prepared.stage_names(recipe, model)
@@ -93,9 +100,31 @@ def plan(
                 left = 0 if done else steps - (own.step if own else 0)
                 seen.add(stage_name)
                 with threads_for(model):
-                    cost = timer.stage(model, recipe, kind, left, per_epoch) if left else (0.0, 0)
+                    cost = timer.stage(model, recipe, kind, left, per_epoch) if left else ()
                 planned.append(PlannedStage(name, kind, len(corpus.clips), steps, left, *cost))
     return TrainingPlan(prepared.processes.device, list(prepared.corpora.checks.values()), planned)
+
+
+def _too_large(
+    prepared: Preparation, name: str, origin: Recipe, recipe: Recipe
+) -> list[PlannedStage]:
+    """The stages of a Hugging Face model that this machine could not time, from its shapes."""
+    if not origin.start.init or stored_init(origin).component().name != HUB_BACKEND:
+        return []
+    model, processes = prepared.first_model(origin, "meta"), prepared.processes
+    if ModelTraits.of(model).size < _MOST_PARAMETERS_ON_A_CPU:
+        return []
+    planned = []
+    for kind, stage in prepared.completed(recipe, model).stages.items():
+        corpus = prepared.corpus(recipe, stage)
+        longest = min(max(corpus.seconds), stage.max_seconds, ModelTraits.of(model).max_seconds)
+        needed = memory.from_shapes(model, stage, processes.options, longest)
+        steps = stage.length(prepared.steps_per_epoch(recipe, kind))
+        planned.append(
+            PlannedStage(name, kind, len(corpus.clips), steps, steps, None, None, needed)
+        )
+    room = torch.cuda.mem_get_info(processes.device)[0] if "cuda" in processes.device else 0
+    return planned if max(stage.memory_bytes for stage in planned) > room else []
 
 
 class _Timer:
@@ -108,8 +137,8 @@ class _Timer:
 
     def stage(
         self, model: Model, recipe: Recipe, kind: str, left: int, per_epoch: int
-    ) -> tuple[float, int]:
-        """The seconds that are left, and the bytes of memory."""
+    ) -> tuple[float, float, int]:
+        """The seconds that are left, those of a step, and the bytes of memory."""
         stage, sizes = recipe.stages[kind], tuple(part.shape for part in model.parameters())
         corpus = self._prepared.corpus(recipe, stage)
         alike = (sizes, replace(stage, learning_rate=1, epochs=1, steps=None))
@@ -117,7 +146,7 @@ class _Timer:
             with progress.task(f"Timing {kind}", 1) as advance:
                 self._rates[alike] = self._measure(model, recipe, kind, corpus)
                 advance()
-        per_step, per_validation, per_clip, memory = self._rates[alike]
+        per_step, per_validation, per_clip, needed = self._rates[alike]
         seconds = per_step * left
         if isinstance(stage, CaptionStage):
             interval = max(1, (stage.validate_every or 1) * per_epoch)
@@ -125,7 +154,7 @@ class _Timer:
         if not stage.needs_waveforms and (sizes, corpus) not in self._encoded:
             self._encoded.add((sizes, corpus))
             seconds += per_clip * len(corpus.clips)
-        return seconds, memory
+        return seconds, per_step, needed
 
     def _measure(
         self, model: Model, recipe: Recipe, kind: str, corpus: Corpus
@@ -143,11 +172,13 @@ class _Timer:
             scores = Validation(few, stage, prepared.processes).scores
             seconds = min(_timed(scores, model)[0] for _ in range(1 if on_cpu else 2))
             per_validation = seconds * len(whole.corpus.clips) / len(few.clips)
-        longest = max(range(len(corpus.clips)), key=lambda i: _rank(corpus, i))
-        pair = Corpus.joined([corpus.only([longest]), sample.only([0])])
+        captioned = (index for index, clip in enumerate(corpus.clips) if clip.captions)
+        longest = max(captioned, key=corpus.seconds.__getitem__, default=0)
+        pair = Corpus.joined([corpus.only([longest]), sample.only([0])])  # A reward needs two.
         seed, folder = recipe.start.seed, Path(tempfile.mkdtemp(dir=self._scratch))
         inputs = prepared.inputs(model, stage, pair, folder)
-        memory = self._memory(prepared.steps(model, kind, stage, pair, seed), inputs, stage)
+        objective = prepared.steps(model, kind, stage, pair, seed).objective
+        needed = memory.measured(objective, inputs, stage, prepared.processes)
         prepared.processes.accelerator.free_memory()
         seconds, inputs = _timed(prepared.inputs, model, stage, sample, folder)
         per_clip = seconds / len(sample.clips)
@@ -164,37 +195,10 @@ class _Timer:
         except AacselError as error:
             if not is_out_of_memory(error):
                 raise
-            raise AacselError(f"[{kind}] needs about {memory / GIB:.1f} GiB. {error}") from error
+            raise AacselError(f"[{kind}] needs about {needed / GIB:.1f} GiB. {error}") from error
         del running
         prepared.processes.accelerator.free_memory()
-        return fmean(times), per_validation, per_clip, memory
-
-    def _memory(self, steps: Steps, inputs: Inputs, stage: Stage) -> int:
-        """Weights and the optimiser, and for each row of a pass what backward needs of one."""
-        objective, accelerator = steps.objective, self._prepared.processes.accelerator
-        weights = _storages(objective.state_dict().values())
-        saved: list[torch.Tensor] = []
-        with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: torch.empty(0)):
-            (loaded,) = inputs.stream([objective.examples[:1]])
-            with accelerator.autocast():
-                objective([row for row, _ in loaded], [one for _, one in loaded])
-        # Mixed precision's copies of the weights are the same for all rows.
-        shapes = {tuple(sorted(part.shape)) for part in objective.parameters() if part.ndim > 1}
-        weights |= _storages(one for one in saved if tuple(sorted(one.shape)) in shapes)
-        row = sum(size for place, size in _storages(saved).items() if place not in weights)
-        anchored = isinstance(stage, Scst) and bool(stage.anchor and stage.anchor.loss == "kl")
-        trained = sum(part.nbytes for part in objective.parameters() if part.requires_grad)
-        rows = math.ceil(stage.batch_size / accelerator.gradient_accumulation_steps)
-        return sum(weights.values()) + (_COPIES_OF_TRAINED + anchored) * trained + rows * row
-
-
-def _storages(tensors: Iterable[torch.Tensor]) -> dict[int, int]:
-    """The bytes of each block of memory that they use, by its address."""
-    return {one.data_ptr(): one.nbytes() for one in map(torch.Tensor.untyped_storage, tensors)}
-
-
-def _rank(corpus: Corpus, clip: int) -> tuple[bool, float]:
-    return bool(corpus.clips[clip].captions), corpus.seconds[clip]
+        return fmean(times), per_validation, per_clip, needed
 
 
 def _typical(corpus: Corpus, count: int, max_seconds: float) -> Corpus:

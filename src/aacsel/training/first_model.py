@@ -51,9 +51,10 @@ def first_model(
         model = CaptionModel(first_encoder(encoder, start.pretrained_encoder), size, words)
         if weights:
             model.bart.load_state_dict(weights)
+    trainable = TrainableBart(model.to(device))
     if gradient_checkpointing:
-        model.bart.gradient_checkpointing_enable({"use_reentrant": False})
-    return cast(Model, TrainableBart(model.to(device)))
+        trainable.checkpoint_layers()
+    return cast(Model, trainable)
 
 
 def _of_backend(stored: StoredModel, device: str, tuning: Tuning) -> Model:

@@ -80,7 +80,8 @@ class Reader:
 
     def _set_up_thread(self) -> None:
         torch.set_num_threads(1)
-        if self.device.startswith("cuda:"):  # Pinning would otherwise take memory on GPU 0.
+        # Pinning would otherwise take memory on GPU 0.
+        if self.device.startswith("cuda:"):
             torch.cuda.set_device(self.device)
 
     def _load(self, rows: Sequence[Row]) -> Loaded:
@@ -89,7 +90,8 @@ class Reader:
             parts = [part for part in map(self._checked, row.clips) if part is not None]
             if len(parts) == len(row.clips):
                 tensor = self.prepare(mixture(parts, row.gain))
-                loaded.append((row, tensor.pin_memory() if "cuda" in self.device else tensor))
+                pinned = "cuda" in self.device and torch.cuda.is_available()
+                loaded.append((row, tensor.pin_memory() if pinned else tensor))
         return loaded
 
     def _checked(self, clip: int) -> Tensor | None:

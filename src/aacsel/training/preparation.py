@@ -178,15 +178,15 @@ class Preparation:
     def _reward(self, recipe: Recipe, stage: Stage) -> Reward:
         return self._trial_reward(_unscheduled(stage), self.corpus(recipe, stage))
 
-    def first_model(self, recipe: Recipe) -> Model:
-        """The model before the recipe's first stage, on the device."""
+    def first_model(self, recipe: Recipe, device: str | None = None) -> Model:
+        """The model before the recipe's first stage, by default on this process's device."""
         stages = (stage for stage in recipe.stages.values() if isinstance(stage, CaptionStage))
         sources = tuple({s.resolved: s for stage in stages for s in stage.data}.values())
         return first_model(
             recipe,
             self._encoders[recipe.path],
             partial(self._vocabulary, sources, recipe.bart.max_vocabulary),
-            self.processes.device,
+            device or self.processes.device,
             self.processes.options.gradient_checkpointing,
         )
 

@@ -196,9 +196,10 @@ def _stopped_at(stage_folder: Path) -> int:
 def _difference(checkpoint: Path, recipe: Recipe) -> str:
     """The settings of a checkpoint's stage that the recipe no longer has."""
     kind = checkpoint.parent.name.partition("-")[0]
-    then, now = card_if_any(checkpoint).get("recipe", {}).get(kind), recipe.record().get(kind)
-    changed = [key for key in then if then[key] != now.get(key)] if then and now else []
-    return f"another {', '.join(changed)}" if changed else "other settings or data"
+    then, now = card_if_any(checkpoint).get("recipe", {}).get(kind), recipe.record().get(kind, {})
+    keys = [key for key in then if key not in ("data", "validation")] if then and now else []
+    changed = [key for key in keys if then[key] != now.get(key)]
+    return f"other settings ({', '.join(changed)})" if changed else "other settings or data"
 
 
 def _last_stage(folder: Path) -> str | None:

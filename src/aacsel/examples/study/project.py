@@ -60,5 +60,5 @@ def further_ensembles() -> Tables:
     return {
         SWEEP: {"strategy": "rl-ratio", "sweep": True, **PLAIN_DECODING},
         GUARDED: paper_ensembles()["paper-7"] | {"guard": True},
-        GREEDY: {"strategy": "greedy", **PLAIN_DECODING, "guard": True},
+        GREEDY: {"strategy": "greedy", "by": "spider_fl", **PLAIN_DECODING, "guard": True},
     }

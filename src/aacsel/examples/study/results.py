@@ -7,8 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
 from aacsel.examples.study.claims import RULE, Claims, Finding, Mask, evaluate_claims
 from aacsel.examples.study.project import MIXED, SWEEP, ratio_name
 from aacsel.scoring.comparison import ScoreReport, SystemResult, rank_key
@@ -27,8 +25,6 @@ class System:
 
     scores: Mapping[str, float]
     intervals: Mapping[str, tuple[float, float]]
-    words: float
-    """Per caption."""
     faults: Mapping[str, int]
     """Flagged captions, by reason."""
     members: Mapping[str, float]
@@ -90,7 +86,6 @@ class Scored:
         return System(
             result.scores,
             result.intervals,
-            float(np.mean([len(caption.split()) for caption in result.captions.values()])),
             dict(Counter(flag.reason for flag in result.flags).most_common()),
             dict(zip(chosen.members, chosen.weights, strict=True)) if chosen else {},
             result.wording,

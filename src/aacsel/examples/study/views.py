@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aacsel.examples.study.claims import Difference, Finding
 from aacsel.examples.study.results import JUDGED, Study, System
-from aacsel.report.tables import Block, Table, number
+from aacsel.report.tables import Block, Table, interval_text, number
 from aacsel.scoring import catalog
 
 _FIGURE_FILE = "figure-2.svg"
@@ -37,9 +37,8 @@ def save_figure(study: Study, note: str, folder: Path) -> None:
     canvas.save(lambda: draw_sweep(points, study.estimated, note, study.best_ratio), path)
 
 
-def _with_interval(value: float, ends: Sequence[float], estimated: bool, sign: str = "") -> str:
-    low, high = (number(end, sign=sign) for end in ends)
-    return f"{number(value, estimated, sign)} ({low}, {high})"
+def _with_interval(value: float, ends: tuple[float, float], estimated: bool, sign: str = "") -> str:
+    return f"{number(value, estimated, sign)} {interval_text(ends, False, sign)}"
 
 
 def difference_text(found: Difference, estimated: Collection[str]) -> str:

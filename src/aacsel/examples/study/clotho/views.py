@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from aacsel.examples.study import views
 from aacsel.examples.study.claims import RULE
 from aacsel.examples.study.clotho import project
 from aacsel.examples.study.clotho.results import CHANGES, JUDGED_FENSE, KeywordStudy
-from aacsel.examples.study.results import System
 from aacsel.report.scores import estimate_note
 from aacsel.report.tables import Block, Table, markdown_text
+from aacsel.report.wording import wording_table
 from aacsel.scoring.metrics.sentence_files import canonical_name
 
 _METRICS = ("meteor", "cider_d", "spice", "spider", "spider_fl", "fense", JUDGED_FENSE)
@@ -25,7 +23,7 @@ def summary_view(study: KeywordStudy) -> list[Block]:
     return [
         "The paper's claims",
         views.verdict_table(study.claims, study.estimated),
-        "The recommended recipe",
+        "SCST with the default reward and anchor",
         views.verdict_table(study.recipe_claims, study.estimated),
         _LIMITS,
         estimate_note(study.estimated),
@@ -35,6 +33,7 @@ def summary_view(study: KeywordStudy) -> list[Block]:
 def markdown(study: KeywordStudy) -> str:
     scored = next(iter(study.models.values())).scores
     metrics = [metric for metric in (*_METRICS, *_FAULTS) if metric in scored]
+    systems = {**study.models, **study.ensembles, **study.sweep}
     first, judge = (
         markdown_text(canonical_name(name))
         for name in (project.SENTENCE_MODEL, project.JUDGE_MODEL)
@@ -50,7 +49,7 @@ def markdown(study: KeywordStudy) -> str:
         views.verdict_table(study.claims, study.estimated),
         "### Beyond the paper",
         views.verdict_table(study.further_claims, study.estimated),
-        "### The recommended recipe",
+        "### SCST with the default reward and anchor",
         views.verdict_table(study.recipe_claims, study.estimated),
         "The guard and the recipe's reward use `broken`, which flatters them on that, on FER, on "
         "SPIDEr-FL and on FENSE. SPIDEr and SBERT-sim have no flag in them.",
@@ -67,7 +66,7 @@ def markdown(study: KeywordStudy) -> str:
         views.FIGURE,
         views.score_table(study, study.sweep, metrics),
         "## Wording",
-        _wording({**study.models, **study.ensembles, **study.sweep}),
+        wording_table({name: system.wording for name, system in systems.items()}, "System"),
         "## Captions",
         "These clips are drawn at random.",
         views.example_table(study, "Clip"),
@@ -86,15 +85,3 @@ def _changes(study: KeywordStudy) -> Table:
         for name, change in study.changes.items()
     ]
     return Table(["Model", *map(views.label, CHANGES), "Vocabulary kept"], rows)
-
-
-def _wording(systems: Mapping[str, System]) -> Table:
-    rows = []
-    for name, system in systems.items():
-        found = system.wording
-        counts = found.vocabulary, found.distinct_captions, f"{found.words_per_caption:.1f}"
-        ending = f"{found.ending.text} ({found.ending.share:.0%})"
-        faults = ", ".join(f"{count} {reason}" for reason, count in system.faults.items())
-        rows.append([name, *map(str, counts), ending, faults])
-    headers = ["Vocabulary", "Distinct captions", "Length", "Commonest ending", "Flagged by FER"]
-    return Table(["System", *headers], rows, (0, 4, 5))

@@ -29,7 +29,7 @@ def project_files(esc50: Path) -> dict[str, str]:
         training = project.training_scenes(esc50, scenes)
         return {"data": training, "steps": steps, "learning_rate": rate, "schedule": "cosine"}
 
-    greedy = {"strategy": "greedy", "method": "consensus", "n_best": 3}
+    greedy = {"strategy": "greedy", "by": "spider_fl", "method": "consensus", "n_best": 3}
     return {
         PROJECT_FILE: toml_text(
             "Two models on different encoders, reranked with and without their likelihoods.",

@@ -99,6 +99,7 @@ def _naming(study: SceneStudy) -> Table:
         found = system.naming
         shares = [found.recall, *(found.recall_by_kind[kind] for kind in kinds), found.precision]
         faults = ", ".join(f"{count} {reason}" for reason, count in system.faults.items())
-        rows.append([name, *(f"{share:.0%}" for share in shares), f"{system.words:.1f}", faults])
+        words = f"{system.wording.words_per_caption:.1f}"
+        rows.append([name, *(f"{share:.0%}" for share in shares), words, faults])
     headers = ["Model", "Events named", *kinds, "Precision", "Words", "Flagged"]
     return Table(headers, rows, (0, len(headers) - 1))
