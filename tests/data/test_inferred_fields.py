@@ -84,7 +84,6 @@ LAYOUTS = {
     "any container": {"seed": 1, "runs": [{"audio": c, "caption": t} for _, c, t in ROWS]},
     "container of a mapping": {"test": SAID},
     "last line of scores": [*({"audio": c, "pred": t} for _, c, t in ROWS), {"cider": 0.4}],
-    "two spellings": [{["fname", "File"][i % 2]: c, "caption": t} for i, c, t in ROWS],
     "own headings": csv_text([("Run 3",), ("", "sound", "what it said"), *ROWS]),
     "own headings and semicolons": "Datei;Satz\n" + "".join(f"{c};{t}\n" for _, c, t in ROWS),
     "padded title and decimal commas": "Run 3;;\nsound;said;score\n"
@@ -120,7 +119,6 @@ LAYOUTS = {
     ],
     "reasoning": [{"wav": c, "model_think": f"I hear that {t}", "answer": t} for _, c, t in ROWS],
     "keywords": [{"wav": c, "pred_keywords": f"a, b, c{i}", "caption": t} for i, c, t in ROWS],
-    "class under prediction": [{"wav": c, "prediction": "dog", "caption": t} for _, c, t in ROWS],
     "pieces and words": [{"wav": c, "hyp": t.replace(" ", " ▁"), "text": t} for _, c, t in ROWS],
     "record in a cell": csv_text([("wav", "output"), *((c, [{"text": t}]) for _, c, t in ROWS)]),
     "chat in a cell": csv_text([("wav", "chat"), *((c, json.dumps(chat(t))) for _, c, t in ROWS)]),
@@ -239,7 +237,7 @@ def test_a_list_beside_a_prediction_holds_its_references(saved, content):
 
 def test_references_that_were_left_out_are_named(saved, caplog):
     read_references(saved([{"wav": c, "caption": t, "more_captions": TRUE[c]} for _, c, t in ROWS]))
-    assert "under 'more_captions' too, name each field with --reference-field" in caplog.text
+    assert "under 'more_captions' are meant, say so with `reference_field`" in caplog.text
 
 
 def test_files_that_number_their_own_rows_are_paired_by_name(saved):
@@ -277,11 +275,8 @@ def test_a_run_that_failed_on_most_clips_does_not_get_its_references_scored(save
 
 def test_the_name_is_the_field_that_matches_the_other_file(saved):
     records = [{"audio_id": f"h{i}", "title": c[:-4], "caption": t} for i, c, t in ROWS]
-    assert list(read_predictions(saved(records), clips=SAID).captions)[:2] == [
-        "dog_1",
-        "old tin roof",
-    ]
-    assert "h0" in read_predictions(saved(records), clips=["h2"]).captions
+    assert read_predictions(saved(records)).aligned(SAID, other="").captions == SAID
+    assert "h0" in read_predictions(saved(records)).captions
     keyed = {f"{c}-{i}": {"wav": c, "words": t} for c in TRUE for i, t in enumerate(TRUE[c])}
     assert read_reference_file(saved(keyed), others=[SAID]).references == TRUE
     coco = {
@@ -294,7 +289,8 @@ def test_the_name_is_the_field_that_matches_the_other_file(saved):
 
 def test_row_numbers_never_pass_for_names(saved):
     records = [{"index": i, "file_name": c, "caption": t} for i, c, t in ROWS]
-    assert read_predictions(saved(records), clips=["0", "1", "2", "3"]).captions == SAID
+    with pytest.raises(AacselError, match="share no clip"):
+        read_predictions(saved(records)).aligned("0123", other="")
 
 
 def test_a_clip_that_is_named_by_one_captions_id_keeps_all_its_references(saved):
@@ -309,13 +305,15 @@ TWO = [{"wav": c, "beam": t, "greedy": f"{t} again", "one": "By hand."} for _, c
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (TWO, "'beam'.* and 'greedy'.*--caption-field"),
-        ([{"wav": c, "pred": t, "output": t[2:]} for _, c, t in ROWS], "'pred'.* and 'output'"),
-        ([{"wav": c, "text": t, "answer": t[2:]} for _, c, t in ROWS], "'text'.* and 'answer'"),
-        ([{"wav": c, "output": f"{i} is loud", "model_answer": t} for i, c, t in ROWS], "'output'"),
+        (TWO, "'beam'.* and 'greedy'.*`caption_field`"),
+        ([{"wav": c, "pred": t, "hyp": f"{i} is loud"} for i, c, t in ROWS], "'pred'.* and 'hyp'"),
+        (
+            [{"wav": c, "caption": t, "answer": t[2:]} for _, c, t in ROWS],
+            "'caption'.* and 'answer'",
+        ),
         ([{"wav": c, "text": ASK} for c in SAID], "'text' holds a prompt"),
         ([{"wav": c, "preds": [4, 9, 2]} for c in SAID], "token ids"),
-        ({"val": SAID, "test": SAID}, "under each of 'val', 'test'"),
+        ({"val": SAID, "test": {"other.wav": "a cat purrs"}}, "under each of 'val', 'test'"),
         ("".join(f"Clip: {c}\nPred: {t}\n" for _, c, t in ROWS), "If it is a log"),
         ("".join(f"2024-01-05 10:00:0{i},123 INFO {c} {t}\n" for i, c, t in ROWS), "is a log"),
         ("".join(f"step {i} loss=0.{i} said {t}\n" for i, _, t in ROWS), "If it is a log"),
@@ -333,7 +331,7 @@ def test_the_user_may_name_the_fields(saved):
     found = read_predictions(saved(TWO), FieldNames("WAV", "Beam", ("greedy", "one")))
     assert found.captions == SAID
     assert found.references["x9.wav"] == (f"{SAID['x9.wav']} again", "By hand.")
-    with pytest.raises(AacselError, match=r"'beam'.* and 'greedy'.*--reference-field"):
+    with pytest.raises(AacselError, match=r"'beam'.* and 'greedy'.*`reference_field`"):
         read_references(saved(TWO))
     with pytest.raises(AacselError, match="Did you mean 'beam'"):
         read_references(saved(TWO), FieldNames(reference_field=("baem",)))
@@ -353,10 +351,9 @@ def test_what_was_inferred_is_said_in_one_line(saved, caplog):
         f"{path}: read 4 clips, with names from 'audio'; captions from 'answer'. "
         "One is 'dog_1.wav': 'a dog barks, then it growls'."
     ]
-    read_predictions(saved([{"wav": c, "caption": t, "mine": f"so {t}"} for _, c, t in ROWS]))
-    assert "under 'mine', say so with --caption-field" in caplog.messages[1]
-    read_predictions(saved([{"wav": c, "caption": t, "text": f"so {t}"} for _, c, t in ROWS]))
-    assert "under 'text', say so with --caption-field" in caplog.messages[2]
+    for heading in ("mine", "text"):
+        read_predictions(saved([{"wav": c, "caption": t, heading: f"so {t}"} for _, c, t in ROWS]))
+        assert f"under {heading!r} are meant, say so with `caption_field`" in caplog.messages[-1]
 
 
 @pytest.mark.parametrize("line", ["{}\t{}", "{} {}", "{},{}", "{}|{}"])
@@ -364,7 +361,7 @@ def test_what_was_inferred_is_said_in_one_line(saved, caplog):
 def test_an_id_and_a_caption_on_each_line(saved, line, names):
     expected = dict(zip(names, ("dog barks", "rain falls hard", "a bell rings"), strict=True))
     text = "\n".join(line.format(*pair) for pair in expected.items())
-    assert read_predictions(saved(text), clips=names).captions == expected
+    assert read_predictions(saved(text)).aligned(names, other="", overlap=True).captions == expected
 
 
 @pytest.mark.parametrize("form", ["{}\n", "{}\r\n\r\n", '"{}"\n'])

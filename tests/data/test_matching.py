@@ -56,7 +56,7 @@ def test_exact_names_win_over_near_ones():
 def test_different_clips_are_refused_with_counts_and_examples():
     with pytest.raises(AacselError) as error:
         align({"a": 1, "x": 2}, ["a", "b", "c"], source="f.csv")
-    for part in ("has 2 clips, against 3", "2 are missing from it: 'b', 'c'", "'x'", "--overlap"):
+    for part in ("has 2 clips, against 3", "2 are missing from it: 'b', 'c'", "'x'", "overlap="):
         assert part in str(error.value)
 
 
@@ -68,10 +68,10 @@ CLIPS = ["take.wav", "take_0.wav", "take_1.wav", "take_10.wav", "old tin roof.wa
     [
         (lambda name: f"clotho_file_{name}_0.npy", "prefix 'clotho_file_' and the suffix '.wav_0'"),
         (lambda name: f"{name[:-4]}_0", "suffix '_0'"),
-        (lambda name: f"feats/{name[:-4]}.pt", "extension '.pt'"),
-        (lambda name: f"{name}.json", "extension '.json'"),
+        (lambda name: f"feats/{name[:-4]}.pt", "extensions"),
+        (lambda name: f"{name}.json", "suffix '.wav.json'"),
         (lambda name: f"data/{name[:-4]}/audio.wav", "each clip's folder"),
-        (lambda name: f"X{name}", "prefix 'x'"),
+        (lambda name: f"X{name}", "prefix 'X'"),
         (lambda name: name.replace(" ", "_"), "underscores"),
         (lambda name: f"eval-{name.replace(' ', '_')[:-4]}-16k.flac", "prefix 'eval-'"),
     ],
@@ -131,4 +131,4 @@ def test_parts_of_a_video_are_paired_by_their_start():
 def test_the_overlap_is_not_advised_for_two_splits_that_share_a_name():
     with pytest.raises(AacselError, match="They share only 1 clip") as error:
         align(dict.fromkeys("axyz"), "abcd", source="f.csv")
-    assert "--overlap" not in str(error.value)
+    assert "overlap" not in str(error.value)

@@ -50,8 +50,6 @@ def test_a_count_of_samples_is_no_list(tmp_path):
         ("file_name,rank,caption\na.wav,1,x\na.wav,1,y", "different captions at line 2 and line 3"),
         ("file_name,rank,caption\na.wav,1,x\na.wav,2,y\na.wav,2,z", "different captions"),
         ("file_name,rank,caption\na.wav,1,x\na.wav,,y", "number them in a column named rank"),
-        ({"captions": OWN, "n_best": {"c.wav": ["x"]}}, "that clip has no caption"),
-        ({"captions": OWN, "n_best": {"a.wav": "x"}}, "must be a list of captions"),
         ({"captions": OWN, "n_best": {"a.wav": ["x"] * 300}}, "over 256 captions"),
     ],
 )

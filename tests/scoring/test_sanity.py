@@ -20,9 +20,8 @@ TRUE = {str(i): (f"{sound} in the street", f"outside {sound}") for i, sound in e
         (lambda text: "▁" + text.replace(" ", " ▁"), "sub-word mark ▁"),
         (lambda text: f"{text} soft ##ly", "sub-word mark ##"),
         (lambda text: f"{text} soft@@ ly", "sub-word mark @@"),
-        (lambda text: f"user\nListen.\nassistant\n{text}", "prompt"),
         (lambda text: f"Describe the audio. {text}", "prompt"),
-        (lambda text: f"Caption: {text}", "prompt"),
+        (lambda text: f"Heard: {text}", "prompt"),
         (lambda text: str(text.encode()), "scores or code"),
         (lambda text: text.replace(" ", "_") + "_far_off", "underscores"),
         (lambda text: f"-0.25 {text}", "scores or code"),
@@ -42,16 +41,65 @@ def test_text_that_cannot_score_well_gets_one_warning(spoil, warning, caplog):
     assert (warning or "") in caplog.text
 
 
-def test_a_row_for_each_reference_is_no_clip_of_its_own(caplog):
-    references = {f"{clip}_{i}": (TRUE[clip][i],) for clip in TRUE for i in (0, 1)}
-    warn_of_likely_mistakes({"a": {row: SOUNDS[int(row[0])] for row in references}}, references)
+@pytest.mark.parametrize("adjacent", [True, False])
+def test_a_row_for_each_reference_is_no_clip_of_its_own(caplog, adjacent):
+    rows = sorted(((clip, i) for clip in TRUE for i in (0, 1)), key=lambda row: row[not adjacent])
+    references = {f"row {n}": (TRUE[clip][i],) for n, (clip, i) in enumerate(rows)}
+    captions = {f"row {n}": SOUNDS[int(clip)] for n, (clip, _) in enumerate(rows)}
+    warn_of_likely_mistakes({"a": captions}, references)
     assert "Give the rows of one clip the same name" in caplog.text
 
 
-def test_an_error_in_place_of_a_caption_is_counted(caplog):
-    captions = {str(i): sound for i, sound in enumerate(SOUNDS)}
-    warn_of_likely_mistakes({"a": captions | {"0": "Error: out of memory", "1": "nan"}}, TRUE)
-    assert "a: 2 captions look like a failure, such as 'Error: out of memory'" in caplog.text
+@pytest.mark.parametrize(
+    ("count", "spoil", "fault"),
+    [
+        (2, "Error: out of memory", "failures"),
+        (1, "CUDA out of memory", "failures"),
+        (1, "Request timed out.", "failures"),
+        (2, "nan", "failures"),
+        (2, "", "empty"),
+        (1, "I cannot hear any audio", "failures"),
+        (1, "As an AI, I can't listen to audio files.", "failures"),
+        (2, "There is no audio attached", "failures"),
+        (6, "{}. Ask away for a longer one.", "stock phrases"),
+        (1, "{}. Let me know if you need more!", "stock phrases"),
+        (1, "{}\nUser: What else is there?", "turns"),
+        (2, "{}. Human: and now?", "turns"),
+        (6, "user\nListen.\nassistant\n{}", "turns"),
+        (1, "{} <eos>", "tokens"),
+    ],
+)
+def test_text_that_is_no_caption_is_counted_with_an_example(count, spoil, fault, caplog):
+    captions = {str(i): spoil.format(s) if i < count else s for i, s in enumerate(SOUNDS)}
+    warn_of_likely_mistakes({"a": captions}, TRUE)
+    assert caplog.messages[0].startswith(f"a: {count} of 6 captions")
+    assert fault in caplog.messages[0]
+    assert any(repr(captions[str(i)]) in caplog.messages[0] for i in range(count))
+
+
+@pytest.mark.parametrize(
+    "form", ["<sos> {} <eos>", "startseq {} endseq", "<start> {}", "sos {} eos"]
+)
+def test_markers_in_the_references_are_counted(form, caplog):
+    marked = {clip: tuple(map(form.format, texts)) for clip, texts in TRUE.items()}
+    warn_of_likely_mistakes({"a": dict(zip(TRUE, SOUNDS, strict=True))}, marked)
+    assert "the references: 12 of 12 captions hold markers" in caplog.text
+
+
+@pytest.mark.parametrize("said", ["{} in a song", "This recording features how {0}. " * 5])
+def test_one_long_description_is_not_several_references(said, caplog):
+    more = "It sounds soft and mellow, over a steady bass line and a shimmering hi hat. "
+    start = "The low quality recording features how {} over a slow piano melody. "
+    long = {str(i): (start.format(s) + more * (2 + i % 3),) for i, s in enumerate(SOUNDS)}
+    warn_of_likely_mistakes({"a": dict(zip(long, map(said.format, SOUNDS), strict=True))}, long)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("between", [". ", " | ", "\n", " "])
+def test_joined_references_are(between, caplog):
+    joined = {clip: (between.join(texts * 5),) for clip, texts in TRUE.items()}
+    warn_of_likely_mistakes({"a": dict(zip(TRUE, SOUNDS, strict=True))}, joined)
+    assert "several joined" in caplog.text
 
 
 def test_another_language_is_no_fault_under_metrics_that_only_count_words(caplog):

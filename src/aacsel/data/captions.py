@@ -6,34 +6,31 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 from aacsel.api import AacselError, Clip
-from aacsel.data.caption_fields import Choice, FieldChooser
+from aacsel.data.caption_fields import References as References
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.headings import KEY, headed, heading_key
+from aacsel.data.headings import KEY, Role, headed, heading_key, role, standard_role
 from aacsel.data.json_layouts import PREDICTIONS_FORMAT
 from aacsel.data.layouts import read_table, with_names_in_lines
-from aacsel.data.matching import align, match_names, mostly_match
-from aacsel.data.n_best import MAX_LIST_LENGTH as MAX_LIST_LENGTH
-from aacsel.data.n_best import ranks_of, read_lists
+from aacsel.data.matching import Starts, align, match_names
 from aacsel.data.provenance import Captions as Captions
 from aacsel.data.provenance import Origin as Origin
-from aacsel.data.provenance import rounded
-from aacsel.data.rows import (
-    gather,
-    names_of,
-    starts_of,
-    texts_of,
-    without_summaries,
-)
+from aacsel.data.provenance import Window, rounded
+from aacsel.data.roles import UNNUMBERED, Roles
+from aacsel.data.rows import MAX_LIST_LENGTH as MAX_LIST_LENGTH
+from aacsel.data.rows import clip_names, lists_of, references_of, without_summaries
+from aacsel.data.subtitles import is_subtitle_file, subtitle_text
 from aacsel.data.tables import Table, csv_text
-from aacsel.data.texts import Kind, items_in, kind_of, name_in
+from aacsel.data.texts import Column, Kind, items_in, name_in
 from aacsel.support.files import write_text
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +46,6 @@ _ORIGIN_PREFIXES = {
 }
 _ORIGIN = re.compile(r"freesound:\d+|(?!freesound:)\w+:[\w-]+")
 
-
-References = Mapping[str, Sequence[str]]
 CaptionSource = str | Path | Mapping[str, Any]
 """A file, or a mapping from clip name to its caption or captions."""
 
@@ -70,9 +65,10 @@ class Predictions:
     log_probs: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """Parallel to `lists`, with NaN where one is unknown. Empty if the file has none."""
     fields: FieldNames = INFERRED
-    """Those of its own that the user named."""
-    table: Table | None = field(default=None, repr=False, compare=False)
-    """Kept while another of its fields may yet turn out to hold the names."""
+    """With these it is read in the same way without the references."""
+    starts: Starts = field(default_factory=dict)
+    roles: Roles | None = field(default=None, repr=False, compare=False)
+    """Kept until it is paired, since the other file may show that other fields are meant."""
 
     @property
     def lists(self) -> Mapping[str, Sequence[str]]:
@@ -80,21 +76,55 @@ class Predictions:
 
     def possible_names(self) -> list[Collection[str]]:
         """Its clips' names, then what its other fields call them."""
-        return [self.captions, *(_possible_names(self.table, self.fields) if self.table else ())]
+        return [self.captions, *(list(self.roles.name_fields().values())[1:] if self.roles else ())]
 
-    def aligned(self, clips: Collection[str], *, other: str, overlap: bool = False) -> Predictions:
+    def aligned(
+        self,
+        clips: Collection[str],
+        *,
+        other: str,
+        overlap: bool = False,
+        references: References | None = None,
+        starts: Starts | None = None,
+    ) -> Predictions:
         """Under the names in `clips`, which are `other`'s. With `overlap`, it may lack some."""
-        if self.table and not mostly_match(self.captions, clips):
-            table = with_names_in_lines(self.table, clips)
-            if any(mostly_match(names, clips) for names in _possible_names(table, self.fields)):
-                again = read_predictions(table, self.fields, clips)
-                return again.aligned(clips, other=other, overlap=overlap)
-        if self.named or ("row 1" in clips and self.references):
-            own = {name: name for name in self.captions}
-            return self.renamed(align(own, clips, source=self.source, other=other, overlap=overlap))
+        file = self._paired(clips, references or {})
+        if file.named or ("row 1" in clips and file.references):
+            own, both = {name: name for name in file.captions}, (file.starts, starts or {})
+            return file.renamed(
+                align(own, clips, source=self.source, other=other, overlap=overlap, starts=both)
+            )
+        return file._by_order(clips, other)
+
+    def _paired(self, clips: Collection[str], references: References) -> Predictions:
+        """Read again, if the other file's names or references change the choice of fields."""
+        if (roles := self.roles) is None:
+            return self
+        if (table := with_names_in_lines(roles.table, clips)) is not roles.table:
+            roles = Roles.of(table, self.fields)
+        roles = roles.with_names_from([clips])
+        if references or roles.caption in (None, roles.name):
+            roles = roles.with_captions(lambda: references)
+        return replace(self if roles == self.roles else _predictions(roles), roles=None)
+
+    def by_clip(self, aliases: Mapping[str, str]) -> Predictions:
+        """Once for each clip, if it has a prediction for each of a clip's references."""
+        file = self._paired(aliases, {}) if aliases else self
+        own = {name: alias for alias, name in match_names(file.captions, aliases).items()}
+        first: dict[str, str] = {}
+        for name, caption in file.captions.items() if own else ():
+            kept = first.setdefault(aliases[own[name]] if name in own else name, name)
+            if file.captions[kept] != caption:
+                raise AacselError(
+                    f"{self.source}: {kept!r} and {name!r} are references of one clip, but have "
+                    f"different captions. Keep one, or choose names with {setting('name_field')}."
+                )
+        return file.renamed(first) if own else self
+
+    def _by_order(self, clips: Collection[str], other: str) -> Predictions:
         problem = f"{self.source}: has no clip names, so its rows cannot be matched with {other}"
         if self.references:
-            raise AacselError(f"{problem}. Add a file_name column, or leave out --refs.")
+            raise AacselError(f"{problem}. Add a file_name column, or leave out {setting('refs')}.")
         rows = list(self.captions)
         if len(rows) != len(clips):  # Empty lines may only have spaced the captions out.
             rows = [row for row in rows if self.captions[row]]
@@ -122,13 +152,9 @@ class Predictions:
             references=moved(self.references),
             n_best=moved(self.n_best),
             log_probs=moved(self.log_probs),
-            table=None,
+            starts=moved(self.starts),
+            roles=None,
         )
-
-
-def _possible_names(table: Table, fields: FieldNames) -> list[list[str]]:
-    chooser = FieldChooser(table, fields)
-    return [chooser.names(heading) for heading in chooser.possible_name_fields()]
 
 
 def usually_named(files: Sequence[Predictions]) -> Predictions:
@@ -146,50 +172,77 @@ def every_clip(files: Sequence[Predictions]) -> References:
     return clips
 
 
-def read_predictions(
-    source: CaptionSource | Table, fields: FieldNames = INFERRED, clips: Collection[str] = ()
-) -> Predictions:
-    """`clips` are the names in the other file, which show which field holds this one's."""
-    table = _table(source, fields)
-    if clips:
-        table = with_names_in_lines(table, clips)
-    own = fields.within(table)
-    choice = FieldChooser(table, own).for_predictions([clips] if clips else [])
-    if fields.caption_field != own.caption_field:
-        # A file with standard headings may stand beside others that need the flag.
-        if choice.inferred or choice.rivals:
-            FieldNames(caption_field=fields.caption_field).require_in([table])
-        log.info(
-            "%s: has no %r, so %r was read.", table.source, fields.caption_field, choice.caption
-        )
-    table = without_summaries(table, choice)
-    names = names_of(table, choice.name)
-    listed = {"n_best": source.n_best} if isinstance(source, Captions) else table.about
-    lists, log_probs = read_lists(table, names, str(choice.caption), listed)
+def read_predictions(source: CaptionSource | Table, fields: FieldNames = INFERRED) -> Predictions:
+    return read_together([source], fields)[0]
+
+
+def read_together(
+    sources: Sequence[CaptionSource | Table],
+    fields: FieldNames = INFERRED,
+    truth: Callable[[], References] = dict,
+) -> list[Predictions]:
+    """Files with the same headings are read by the same fields, so a failed run is seen as one.
+
+    `truth` gives the references. It is called only if a file has fields to choose between.
+    """
+    tables = [_table(source, fields) for source in sources]
+    layouts: dict[frozenset[str], Table] = {}
+    for table in tables:
+        if (first := layouts.setdefault(frozenset(table.columns), table)) is not table:
+            columns = {h: Column(cells + table.columns[h]) for h, cells in first.columns.items()}
+            layouts[frozenset(columns)] = replace(first, columns=columns)
+    found = []
+    for table in tables:
+        roles = Roles.of(table, fields.within(table), layouts[frozenset(table.columns)])
+        found.append(roles := _one_name_per_clip(roles.with_captions(truth)))
+        if fields.caption_field != roles.given.caption_field:
+            # A file with standard headings may stand beside others that need the flag.
+            if len(table.columns) > 2 and standard_role(roles.caption or "") is not Role.PREDICTION:
+                FieldNames(caption_field=fields.caption_field).require_in([table])
+            log.info(
+                "%s: has no %r, so %r was read.", table.source, fields.caption_field, roles.caption
+            )
+    for short, whole in permutations(found, 2):
+        # A run that failed may leave out its field, and keep the truth under a plain heading.
+        heading, ours, theirs = short.caption or "", short.table.columns, whole.table.columns
+        lacks = whole.caption not in ours and heading in theirs and role(heading) is Role.CAPTION
+        if lacks and ours[heading].distinct == theirs[heading].distinct:
+            raise AacselError(
+                f"{short.table.source}: has no {whole.caption!r}, as {whole.table.source} has, and "
+                f"their {heading!r} is the same. If its run failed, caption its clips again."
+            )
+    return list(map(_predictions, found))
+
+
+def _table(source: CaptionSource | Table, fields: FieldNames) -> Table:
+    return source if isinstance(source, Table) else read_table(source, fields)
+
+
+def _one_name_per_clip(roles: Roles) -> Roles:
+    """A file may have a row, with a name of its own, for each reference."""
+    if (heading := roles.clip_field()) is None:
+        return roles
+    clips, texts = clip_names(roles.table, heading)[0], roles.table.columns[roles.caption or ""]
+    agree = len(set(zip(clips, map(str, texts), strict=True))) == len(set(clips))
+    # take_1 and take_2 may be two clips, unless only they share a caption.
+    if heading == UNNUMBERED:
+        return replace(roles, name=heading) if agree and texts.distinct[1:] else roles
+    return replace(roles, name=heading) if agree or roles.references else roles
+
+
+def _predictions(roles: Roles) -> Predictions:
+    table = without_summaries(roles.table, [roles.name, roles.caption, *roles.references])
+    names, starts = clip_names(table, roles.name)
+    lists, log_probs = lists_of(table, names, roles.caption or "")
     captions = {clip: texts[0] for clip, texts in lists.items()}
-    references = _references_beside(table, names, choice.references)
-    _say_what_was_read(table, choice, captions)
-    return Predictions(
-        table.source,
-        captions,
-        references,
-        choice.name is not None,
-        table.about,
-        lists if max(map(len, lists.values())) > 1 else {},
-        log_probs,
-        own,
-        None if clips else table,
+    references = {c: own for c, own in references_of(table, names, roles.references).items() if own}
+    roles.say(captions)
+    n_best = lists if max(map(len, lists.values())) > 1 else {}
+    fields = replace(roles.given, caption_field=roles.caption) if roles.needs_truth else roles.given
+    read = Predictions(table.source, captions, references, roles.name is not None, table.about)
+    return replace(
+        read, n_best=n_best, log_probs=log_probs, fields=fields, starts=starts, roles=roles
     )
-
-
-def _references_beside(table: Table, names: Sequence[str], headings: Sequence[str]) -> References:
-    """Each rank's row repeats them, so only one rank's count."""
-    if not headings:
-        return {}
-    rows = zip(names, table.places, texts_of(table, headings), ranks_of(table), strict=True)
-    first: dict[str, float] = {}
-    own = (row[:3] for row in rows if row[2] and first.setdefault(row[0], row[3]) == row[3])
-    return gather(own, table.source)
 
 
 @dataclass(frozen=True)
@@ -201,14 +254,28 @@ class ReferenceFile:
     name_field: str
     names: Sequence[str]
     """Each row's clip."""
+    starts: Starts
+    aliases: Mapping[str, str]
+    """If the predictions have a name for each reference: the clip of each."""
 
     def clips(self) -> list[Clip]:
         """With their references, and the tags of all their rows."""
         tags: dict[str, tuple[str, ...]] = {}
-        if heading := headed(self.table, "tags", "labels", "keywords"):
+        if heading := headed(self.table.columns, "tags", "labels", "keywords"):
             for name, cell in zip(self.names, self.table.columns[heading], strict=True):
                 tags[name] = tuple(dict.fromkeys(tags.get(name, ()) + _tags(cell)))
         return [Clip(n, None, texts, tags.get(n, ())) for n, texts in self.references.items()]
+
+
+def reference_texts(source: CaptionSource, fields: FieldNames) -> References:
+    """Row by row, and without a note. Empty if they cannot be read, which is reported later."""
+    try:
+        table = _table(source, fields)
+        fields = replace(fields.within(table), caption_field=None)
+        headings = Roles.of(table, fields).with_captions(None).references
+        return references_of(table, clip_names(table, None)[0], headings)
+    except AacselError:
+        return {}
 
 
 def read_references(
@@ -226,22 +293,28 @@ def read_reference_file(
     table = _table(source, fields)
     table = with_names_in_lines(table, others[0]) if others else table
     fields = FieldNames(fields.within(table).name_field, None, fields.reference_field)
-    choice = FieldChooser(table, fields).for_references(others)
-    if choice.name is None and not any("row 1" in names for names in others):
+    usual = Roles.of(table, fields)
+    roles = usual.with_names_from(others).with_captions(None)
+    if roles.name is None and not any("row 1" in names for names in others):
         raise AacselError(
             f"{table.source}: has no clip names. Add a file_name column, or name their field with "
-            "--name-field."
+            f"{setting('name_field')}."
         )
-    table = without_summaries(table, choice)
-    names = names_of(table, choice.name)
-    usual = FieldChooser(table).name_fields()[:1] if others else []
-    if choice.name and usual and [choice.name] != usual:
-        each, names = names, _one_name_per_clip(names, table, usual[0], others)
-        fields = replace(fields, name_field=choice.name if names == each else None)
-    rows = zip(names, table.places, texts_of(table, choice.references), strict=True)
-    references = gather(rows, table.source)
-    _say_what_was_read(table, choice, {clip: "".join(t[:1]) for clip, t in references.items()})
-    return ReferenceFile(references, fields, table, choice.name or "", names)
+    table = without_summaries(roles.table, [roles.name, *roles.references])
+    (names, starts), aliases = clip_names(table, roles.name), {}
+    if (heading := roles.clip_field()) not in (None, UNNUMBERED):
+        # Its references are named one by one. A clip goes by one name that the predictions use.
+        used = max((match_names(other, set(names)) for other in others), key=len, default={})
+        rows = list(zip(names, clip_names(table, heading)[0], strict=True))
+        chosen = {clip: name for name, clip in sorted(rows, reverse=True) if name in used}
+        aliases = {name: chosen.get(clip, clip) for name, clip in rows}
+        names = [aliases[name] for name in names]
+        roles = roles if used else replace(roles, name=heading)
+    elif roles.name not in (usual.name, UNNUMBERED):
+        fields = replace(fields, name_field=roles.name)
+    references = references_of(table, names, roles.references)
+    roles.say({clip: "".join(texts[:1]) for clip, texts in references.items()})
+    return ReferenceFile(references, fields, table, roles.name or "", names, starts, aliases)
 
 
 def read_clips(source: CaptionSource, fields: FieldNames = INFERRED) -> list[Clip]:
@@ -249,9 +322,9 @@ def read_clips(source: CaptionSource, fields: FieldNames = INFERRED) -> list[Cli
     file = read_reference_file(source, fields)
     table, name_field, names = file.table, file.name_field, file.names
     columns = table.columns
-    files = (h for h in columns if h != KEY and kind_of(table.sample(h)) is Kind.FILE_NAMES)
-    audio = headed(table, *_AUDIO_KEYS) or next(files, None)
-    site = headed(table, *_ORIGIN_PREFIXES)
+    files = (h for h in columns if h != KEY and columns[h].kind is Kind.FILE_NAMES)
+    audio = headed(columns, *_AUDIO_KEYS) or next(files, None)
+    site = headed(columns, *_ORIGIN_PREFIXES)
     prefix = _ORIGIN_PREFIXES.get(heading_key(site or ""), "")
     paths = {}
     for name, whole, cell in zip(
@@ -278,66 +351,12 @@ def _origin(prefix: str, cell: Any) -> str | None:
     return origin if _ORIGIN.fullmatch(origin) else None
 
 
-def _table(source: CaptionSource | Table, fields: FieldNames) -> Table:
-    table = source if isinstance(source, Table) else read_table(source, fields)
-    if not table.places:
-        raise AacselError(f"{table.source}: holds no captions.")
-    return table
-
-
-def _one_name_per_clip(
-    names: list[str], table: Table, usual: str, others: Sequence[Collection[str]]
-) -> list[str]:
-    """Predictions may name a clip by one of its captions' ids. It still has all its references."""
-    clips = list(
-        zip(
-            map(name_in, table.columns[usual]),
-            starts_of(table) or names[:1] * len(names),
-            strict=True,
-        )
-    )
-    used = max((match_names(other, set(names)) for other in others), key=len, default={})
-    chosen: dict[object, str] = {}
-    for clip, name in zip(clips, names, strict=True):
-        if name in used and chosen.setdefault(clip, name) != name:
-            return names
-    return [chosen.setdefault(clip, name) for clip, name in zip(clips, names, strict=True)]
-
-
-def _say_what_was_read(table: Table, choice: Choice, captions: Mapping[str, str]) -> None:
-    if table.not_utf8:
-        log.warning(
-            "%s: is not UTF-8, so it was read as Windows-1252, as in %r. If that looks wrong, save "
-            "it as UTF-8.",
-            *(table.source, table.not_utf8),
-        )
-    if not (choice.inferred or choice.rivals):
-        return
-
-    def listed(headings: Sequence[str | None]) -> str:
-        shown = (repr(h) if table.has_header else f"column {h}" for h in headings if h is not None)
-        return ", ".join(shown).replace(repr(KEY), "the keys")
-
-    roles = {"names": [choice.name], "captions": [choice.caption], "references": choice.references}
-    read = "; ".join(f"{role} from {listed(hs)}" for role, hs in roles.items() if listed(hs))
-    clip, text = next(iter(captions.items()))
-    note = f"{table.source}: read {counted(len(captions), 'clip')}, with {read}."
-    note += f" One is {clip!r}: {text[:80]!r}."
-    if choice.rivals:
-        advice = "%s If the captions are under %s, say so with --caption-field."
-        if choice.caption is None:
-            advice = "%s If references are under %s too, name each field with --reference-field."
-        log.warning(advice, note, listed(choice.rivals))
-    else:
-        log.info("%s", note)
-
-
 def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: object) -> str:
     """aacsel's JSON with the keys of `about`, or the DCASE submission CSV.
 
     The JSON keeps all that `Captions` has. The CSV keeps all but the provenance.
     """
-    whole = captions if isinstance(captions, Captions) else Captions(captions)
+    whole = _with_windows(captions)
     if as_json:
         origins = {clip: asdict(origin) for clip, origin in whole.provenance.items()}
         beside: dict[str, Mapping[str, object]] = {
@@ -354,15 +373,27 @@ def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: obj
     return csv_text([header, *(tuple(row.values()) for row in rows)])
 
 
+def _with_windows(captions: Mapping[str, str]) -> Captions:
+    """Windows that were read from a file have their times in their names."""
+    whole = captions if isinstance(captions, Captions) else Captions(captions)
+    windows = {name: window for name in whole if (window := Window.named(name))}
+    if whole.windows or len(windows) < len(whole):
+        return whole
+    return Captions(whole, whole.provenance, whole.n_best, whole.log_probs, windows)
+
+
 def _cell(caption: str) -> str:
     """A leading space keeps a spreadsheet from running a caption, and no scorer sees it."""
     return re.sub(r"^(?=[-+=@])", " ", " ".join(caption.split()))
 
 
 def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
-    """Write JSON if the name ends in .json, else the DCASE submission CSV."""
-    as_json = Path(path).suffix.lower() == ".json"
-    write_text(Path(path), predictions_text(captions, as_json=as_json, **about))
+    """Write JSON or subtitles if the name ends as theirs do, else the DCASE submission CSV."""
+    if is_subtitle_file(path):
+        text = subtitle_text(_with_windows(captions), path)
+    else:
+        text = predictions_text(captions, as_json=Path(path).suffix.lower() == ".json", **about)
+    write_text(Path(path), text)
 
 
 def write_references(path: Path, references: References) -> None:

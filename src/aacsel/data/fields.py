@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from aacsel.api import AacselError
-from aacsel.data.headings import (
-    headings_named,
-)
+from aacsel.data.folders import folded
+from aacsel.data.headings import heading_key
 from aacsel.data.tables import Table
 from aacsel.support import settings
 
@@ -64,3 +63,15 @@ class FieldNames:
 
 
 INFERRED = FieldNames()
+
+
+def headings_named(headings: Collection[str], name: str) -> list[str]:
+    """The fields that a user means by `name`, which may be the start or end of a nested one."""
+    key = folded(name)
+    tests = (
+        lambda heading: heading == name,
+        lambda heading: key in (heading_key(heading), folded(heading)),
+        lambda heading: folded(heading.rpartition(".")[2]) == key,
+        lambda heading: heading.casefold().startswith(f"{name.casefold()}."),
+    )
+    return next(filter(None, (list(filter(test, headings)) for test in tests)), [])

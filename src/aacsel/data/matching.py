@@ -1,4 +1,4 @@
-"""Pair the clips of two files whose names differ by a consistent rule."""
+"""Pair the clips of two files whose names differ by a rule, and agree in all else they state."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import html
 import logging
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import product
 from os.path import commonprefix
 from pathlib import Path
@@ -17,34 +19,26 @@ from urllib.parse import unquote
 from aacsel.api import AacselError
 from aacsel.data.folders import audio_files, has_usual_format, stem
 from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Starts = Mapping[str, float]
+"""Where in its recording each clip starts, if a field of the file says so."""
 _YOUTUBE_CLIP = re.compile(
-    r"\[?Y?(?P<id>[\w-]{11})\]?(?:[_-]\[?(?P<start>\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?"
-    r"(?:\.[a-z][a-z\d]{1,3})?",
-    re.ASCII,
+    r"\[?Y?([\w-]{11})\]?(?:[_-]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?", re.ASCII
 )
-_EXTENSION = re.compile(r"\.[a-z][a-z\d]{0,4}$")
-_PIECE = re.compile(r"\d+|[^\W\d_]+|.", re.DOTALL)
-_MOST_PIECES = 16
-
-
-def _trimmed(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().replace("\\", "/")
-
-
-def _base_name(name: str) -> str:
-    return _trimmed(name).rpartition("/")[2].strip()
+_SPLITS = {
+    "train": re.compile("train|training|dev|development"),
+    "validation": re.compile("val|valid|validation|dev"),
+    "test": re.compile("test|testing|eval|evaluation"),
+}
 
 
 def _stem(name: str) -> str:
-    return stem(stem(_base_name(name))).strip()  # Clotho has a KOOKABURRA..WAV.wav.
-
-
-def _underscored(name: str) -> str:
-    return re.sub(r"\W", "_", stem(_base_name(name)))
+    # Clotho has a KOOKABURRA..WAV.wav.
+    return stem(stem(re.sub(r"\.(np[yz]|pt|pkl|h5)$", "", name))).strip()
 
 
 def _folded(name: str) -> str:
@@ -53,192 +47,188 @@ def _folded(name: str) -> str:
 
 def _unpunctuated(name: str) -> str:
     """Only numbers stay apart: take_1_0 is not take_10."""
-    words = "_".join(re.findall(r"[^\W_]+", _folded(unquote(name))))
-    return re.sub(r"(?<!\d)_|_(?!\d)", "", words) or name
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\W_]+", "_", _folded(unquote(name)))) or name
 
 
-def _unpadded(name: str) -> str:
-    """A spreadsheet drops the zeros before a number, and may add .0 after it."""
-    number = _stem(name).removesuffix(".0")
-    return (number.lstrip("0") or "0") if number.isdecimal() else name
-
-
-def _youtube_id(name: str) -> str:
-    match = _YOUTUBE_CLIP.fullmatch(_stem(name))
-    return match["id"] if match else name
-
-
-def _youtube_part(name: str) -> str:
-    """The id and the start, which some write in milliseconds."""
-    match = _YOUTUBE_CLIP.fullmatch(_stem(name))
-    if not (match and match["start"]):
-        return name
-    start = float(match["start"])
-    return f"{match['id']} {start if start % 1000 else start / 1000}"
-
-
-def _bare_youtube_ids(names: Collection[str]) -> set[str]:
-    """Those without times, if that is most of them and the others are YouTube's too."""
-    bare = set()
-    for name in names:
-        if not (match := _YOUTUBE_CLIP.fullmatch(_stem(name))):
-            return set()
-        if not match["start"]:
-            bare.add(name)
-    return bare if len(bare) >= len(names) / 2 else set()
-
-
-_PUNCTUATION = "the difference between underscores, spaces and punctuation"
 # From the strictest to the loosest, with what each one ignores.
-_SPELLINGS = {
-    _trimmed: "spaces around them",
-    _base_name: "folders",
+_SPELLINGS: dict[Callable[[str], str], str] = {
+    str: "folders",
     _stem: "folders and extensions",
     _folded: "letter case",
-    _unpadded: "leading zeros and a final .0",
-    _youtube_part: "all but the YouTube id and start time",
-    _youtube_id: "all but the YouTube id",
-    _underscored: _PUNCTUATION,
-    _unpunctuated: _PUNCTUATION,
+    lambda name: re.sub(r"^0*(\d+)(\.0)?$", r"\1", _stem(name)): "leading zeros and a final .0",
+    lambda name: _stem(name.partition("#t=0,")[0]): "the times of a recording's only window",
+    lambda name: re.sub(r"\W", "_", stem(name)): "underscores, spaces and punctuation",
+    _unpunctuated: "underscores, spaces and punctuation",
 }
 
 
-def _unique(names: Collection[str], spelling: Callable[[str], str]) -> dict[str, str]:
-    """Each name by its spelling, unless another has the same."""
-    groups = defaultdict(list)
-    for name in names:
-        groups[spelling(name)].append(name)
-    return {key: group[0] for key, group in groups.items() if len(group) == 1}
+@dataclass(frozen=True)
+class _Names:
+    """One file's names, each as its folders and its last part."""
+
+    paths: Mapping[str, Sequence[str]]
+    starts: Starts
+
+    @classmethod
+    def of(cls, names: Collection[str], starts: Starts) -> _Names:
+        plain = (unicodedata.normalize("NFC", name).replace("\\", "/") for name in names)
+        paths = ([part.strip() for part in name.split("/") if part != "."] for name in plain)
+        return cls({name: path or [name] for name, path in zip(names, paths, strict=True)}, starts)
+
+    @cached_property
+    def has_several_folders(self) -> bool:
+        return len({path[-2] for path in self.paths.values() if len(path) > 1}) > 1
+
+    @cached_property
+    def are_numbered(self) -> bool:
+        return len({re.sub(r"\d+", "", path[-1]) for path in self.paths.values()}) == 1
+
+    @cached_property
+    def videos(self) -> dict[str, tuple[str | None, float | None]]:
+        """Each one's YouTube id and start, which some write in milliseconds."""
+        found = {}
+        for name, path in self.paths.items():
+            match = _YOUTUBE_CLIP.fullmatch(_stem(path[-1]))
+            start = float(match[2]) if match and match[2] else self.starts.get(name)
+            while start and start % 1000 == 0:
+                start /= 1000
+            found[name] = (match[1] if match else None, start)
+        return found
+
+    def split(self, name: str) -> frozenset[str]:
+        """What the innermost folder that is named as a split may stand for."""
+        for word in re.findall("[a-z]+", "/".join(self.paths[name][:-1]).lower())[::-1]:
+            if splits := frozenset(key for key in _SPLITS if _SPLITS[key].fullmatch(word)):
+                return splits
+        return frozenset()
 
 
-def _match(given: Collection[str], wanted: Collection[str]) -> tuple[dict[str, str], list[str]]:
-    """The pairs, and what had to be ignored to make them."""
-    matched, ignored = _match_by_spelling(given, wanted)
-    if not matched and (pairs := _match_by_folder(given, wanted)):
-        return pairs, ["the file name after each clip's folder"]
-    if len(matched) < (most := min(len(given), len(wanted))):
-        # The rule replaces the pairs so far: where it adds _0, take_0 is not take_0.wav.
-        pairs, affixes = _match_by_affixes(given, wanted)
-        if len(pairs) > max(len(matched), most / 2, 1):
-            return pairs, affixes
-    return matched, ignored
+def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
+    """Whether two like names could be one clip, by their start times and their folders."""
+    unknown = {None, 1} if ours.starts or theirs.starts else {None}  # A final _1 may be a count.
+    if len({ours.videos[our][1], theirs.videos[their][1]} - unknown) > 1:
+        return False
+    short, long = sorted((ours.paths[our][:-1], theirs.paths[their][:-1]), key=len)
+    if not short or long[-len(short) :] == short:
+        return True
+    if all(splits := (ours.split(our), theirs.split(their))) and splits[0].isdisjoint(splits[1]):
+        return False
+    # Each file may keep its clips under a root of its own, if their names alone tell them apart.
+    folders_tell = ours.are_numbered or (ours.has_several_folders and theirs.has_several_folders)
+    return not folders_tell or short[-1].casefold() in map(str.casefold, long)
 
 
-def _match_by_folder(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
-    """Where all of one file's paths end alike, as in dog/audio.wav, folders name the clips."""
+def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str]]:
+    """Each of our names' pair, and what had to be ignored to find them."""
+    sides, ignored = (ours, theirs), []
+    matched = {
+        n: n
+        for n in ours.paths
+        if ours.paths[n] == theirs.paths.get(n) and _agree(ours, n, theirs, n)
+    }
 
-    def by_clip(names: Collection[str]) -> dict[str, str]:
-        if len(names) > 1 and len(set(map(_base_name, names))) == 1:
-            return _unique(names, lambda name: _stem(_trimmed(name).rpartition("/")[0]))
-        return _unique(names, _stem)
+    def pair(what: str, key: Callable[[_Names, str], object]) -> None:
+        """Those that are left, where one on each side has a key."""
+        if len(matched) == min(len(ours.paths), len(theirs.paths)):
+            return
+        unique = []
+        for side, paired in zip(sides, (matched, set(matched.values())), strict=True):
+            keys = {name: key(side, name) for name in side.paths if name not in paired}
+            uses = Counter(keys.values())
+            unique.append({own: name for name, own in keys.items() if own and uses[own] == 1})
+        for own, name in unique[0].items():
+            if own in unique[1] and _agree(ours, name, theirs, unique[1][own]):
+                matched[name] = unique[1][own]
+                ignored.append(what)
 
-    ours, theirs = by_clip(wanted), by_clip(given)
-    return {name: theirs[key] for key, name in ours.items() if key in theirs}
-
-
-def _match_by_spelling(
-    given: Collection[str], wanted: Collection[str]
-) -> tuple[dict[str, str], list[str]]:
-    present = set(given)
-    matched, ignored = {name: name for name in wanted if name in present}, []
-    most = min(len(given), len(wanted))
-    for spelling, what in _SPELLINGS.items():
-        if len(matched) == most:
-            break
-        # AudioCaps lists bare ids, and people's files add a Y or the times. Two names that both
-        # have times must agree in them, since they may be different parts of one recording.
-        bare = None
-        if spelling is _youtube_id and not (
-            bare := _bare_youtube_ids(given) | _bare_youtube_ids(wanted)
-        ):
-            continue
-        taken = set(matched.values())
-        if spelling is _unpunctuated:  # So loose that names with a pair would pass for rivals.
-            wanted = [name for name in wanted if name not in matched]
-            given = [name for name in given if name not in taken]
-        ours, theirs = _unique(wanted, spelling), _unique(given, spelling)
-        pairs = {
-            name: theirs[key]
-            for key, name in ours.items()
-            if key in theirs and name not in matched and theirs[key] not in taken
-            if bare is None or name in bare or theirs[key] in bare
-        }
-        if pairs:
-            matched |= pairs
-            ignored.append(what)
+    # Where one file name stands in several folders, as many of those count as tell them apart.
+    depth, deepest = 1, min(max(map(len, side.paths.values())) for side in sides)
+    while depth < deepest and any(
+        len({(*p[-depth:],) for p in s.paths.values()}) < len(s.paths) for s in sides
+    ):
+        depth += 1
+    for parts, spell in product(dict.fromkeys((depth, 1)), _SPELLINGS):
+        pair(_SPELLINGS[spell], partial(_spelt, parts, spell))
+    if all(sum(bool(v[0]) for v in side.videos.values()) > len(side.paths) / 2 for side in sides):
+        pair(
+            "all but the YouTube id and start", lambda side, n: side.videos[n][0] and side.videos[n]
+        )
+        pair("all but the YouTube id", lambda side, name: side.videos[name][0])
     return matched, list(dict.fromkeys(ignored))
 
 
-def _match_by_affixes(
-    given: Collection[str], wanted: Collection[str]
-) -> tuple[dict[str, str], list[str]]:
-    """Pair by text that one file adds to all its names.
+def _spelt(parts: int, spell: Callable[[str], str], side: _Names, name: str) -> tuple[str, ...]:
+    return (*side.paths[name][-parts:-1], spell(side.paths[name][-1]))
 
-    Text that one has in place of the other's does not count: val_1 and test_1 are two clips.
+
+def _without_affixes(side: _Names, other: _Names) -> tuple[_Names, str] | None:
+    """One file's names, less what it adds to all of them.
+
+    Text that it has in place of the other's does not count: val_1 and test_1 are two clips.
     """
-    sides = [_cores(names) for names in (wanted, given)]
-    rules: dict[frozenset[tuple[str, ...]], tuple[int, str, str]] = {}
-    for side, (cores, _) in enumerate(sides):
-        others = sides[1 - side][0]
-        for prefix, suffix in product(*_shared_affixes(list(cores))):
-            cuts = {core[len(prefix) : -len(suffix) or None]: name for core, name in cores.items()}
-            found = ((name, others[cut]) for cut, name in cuts.items() if cut in others)
-            paired = frozenset(pair[::-1] if side else pair for pair in found)
-            rules.setdefault(paired, (side, prefix, suffix))
-    best, *rivals = sorted(rules, key=len, reverse=True)
-    if not best or (rivals and len(rivals[0]) == len(best)):
-        return {}, []
-    # Cores find the rule, but cannot tell Clotho's `fountain.wav` from its `Fountain .wav`.
-    side, prefix, suffix = rules[best]
-    ours, theirs = (
-        _without(names, *((prefix, suffix) if own == side else ("", "")), extension=sides[own][1])
-        for own, names in enumerate((wanted, given))
-    )
-    pairs, ignored = _match_by_spelling(theirs, ours)
-    added = {"prefix": prefix, "suffix": suffix, "extension": sides[side][1] or sides[1 - side][1]}
+    stems = {name: _stem(path[-1]) for name, path in side.paths.items()}
+    texts = sorted(set(stems.values()))
+    starts = {name: start for name, (_, start) in side.videos.items() if start is not None}
+    if len(texts) == 1:  # As in dog/audio.wav.
+        folders = {name: path[:-1] or path for name, path in side.paths.items()}
+        return _Names(folders, starts), "the file name after each clip's folder"
+    known = {_unpunctuated(path[-1]) for path in other.paths.values()}
+    probes = texts[:: 1 + len(texts) // 100]
+    cuts = product(_cuts(texts), _cuts([text[::-1] for text in texts]))
+    hits = {(a, b): sum(_unpunctuated(t[a : -b or None]) in known for t in probes) for a, b in cuts}
+    start, end = max(hits, key=lambda cut: (hits[cut], sum(cut)))
+    added = {"prefix": texts[0][:start], "suffix": texts[0][len(texts[0]) - end :]}
+    paths = {n: [*side.paths[n][:-1], text[start : -end or None]] for n, text in stems.items()}
     what = " and ".join(f"the {kind} {text!r}" for kind, text in added.items() if text)
-    loose = [rule for rule in ignored if rule == _PUNCTUATION]
-    return {ours[name]: theirs[other] for name, other in pairs.items()}, [what, *loose]
+    return (_Names(paths, starts), what) if what and hits[start, end] else None
 
 
-def _without(names: Collection[str], prefix: str, suffix: str, *, extension: str) -> dict[str, str]:
-    """The names by what is left of them."""
-    start, end = (re.escape(affix).replace("_", r"(?:_|\s+)") for affix in (prefix, suffix))
-    pattern = re.compile(f"{start}(.*){end}", re.IGNORECASE | re.DOTALL)
-
-    def cut(name: str) -> str:
-        own = _stem(name)
-        own = _stem(own[: -len(extension) or None])
-        return match[1] if (match := pattern.fullmatch(own)) else own
-
-    return _unique(names, cut)
-
-
-def _cores(names: Collection[str]) -> tuple[dict[str, str], str]:
-    """The names by their plainest spelling, and the extension that all of them lost for it."""
-    folded = {name: _folded(name).replace(" ", "_") for name in names}
-    extension = _EXTENSION.search(next(iter(folded.values()), ""))
-    shared = (
-        extension[0] if extension and all(n.endswith(extension[0]) for n in folded.values()) else ""
-    )
-    return _unique(names, lambda name: stem(folded[name].removesuffix(shared))), shared
+def _cuts(texts: Sequence[str]) -> list[int]:
+    """Lengths of what all the texts start with, up to the end of a word but within no number."""
+    shared = commonprefix(texts)  # noqa: RUF071
+    ends = [
+        0,
+        len(shared),
+        len(shared[:1]),
+        *(m.end() for m in re.finditer(r"[^\W\d_]+|.", shared)),
+    ]
+    return [e for e in ends[:16] if not any(re.match(r"\d\d", t[e - 1 : e + 1]) for t in texts)]
 
 
-def _shared_affixes(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """What all the names start and end with, cut at each place that divides no number."""
-    found = []
-    for spelt in (names, [name[::-1] for name in names]):
-        shared = commonprefix(spelt)  # noqa: RUF071
-        ends = [0, 1, *(piece.end() for piece in _PIECE.finditer(shared))][:_MOST_PIECES]
-        cuts = [end for end in dict.fromkeys([*ends, len(shared)]) if end <= len(shared)]
-        found.append(
-            [
-                shared[:end]
-                for end in cuts
-                if not any(end and n[end - 1 : end + 1].isdigit() for n in spelt)
-            ]
-        )
-    return found[0], [suffix[::-1] for suffix in found[1]]
+def _match(
+    given: Collection[str], wanted: Collection[str], starts: tuple[Starts, Starts] = ({}, {})
+) -> tuple[dict[str, str], list[str]]:
+    present = set(given)
+    same = {name: name for name in wanted if name in present}
+    most = min(len(given), len(wanted))
+    if len(same) == most and not (most and all(starts)):
+        return same, []
+    theirs, ours = _Names.of(given, starts[0]), _Names.of(wanted, starts[1])
+    matched, ignored = _by_spelling(ours, theirs)
+    for side, other in ((ours, theirs), (theirs, ours)):
+        # The rule replaces the pairs so far: where it adds _0, take_0 is not take_0.wav.
+        if len(matched) < most and (cut := _without_affixes(side, other)):
+            pairs, more = _by_spelling(*((cut[0], theirs) if side is ours else (ours, cut[0])))
+            if len(pairs) > max(len(matched), most / 2, 1):
+                matched, ignored = (
+                    pairs,
+                    [cut[1], *(what for what in more if "underscores" in what)],
+                )
+    return _without_strays(matched, ours, theirs), ignored
+
+
+def _without_strays(matched: dict[str, str], ours: _Names, theirs: _Names) -> dict[str, str]:
+    """A clip that its own split lacks must not take another split's file of that name."""
+    splits = {name: theirs.split(name) for name in theirs.paths}
+    sizes, used = Counter(splits.values()), Counter(splits[name] for name in matched.values())
+    strays = {
+        s for s in used if s and len(sizes) > 1 and used[s] <= min(sizes[s], len(ours.paths)) / 2
+    }
+    return {
+        our: their
+        for our, their in matched.items()
+        if splits[their] not in strays or ours.split(our)
+    }
 
 
 def match_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
@@ -271,68 +261,34 @@ def align(
     source: str,
     other: str = "the references",
     overlap: bool = False,
-    fix: str = "Use files of the same split, or pass --overlap for the clips they share.",
+    starts: tuple[Starts, Starts] = ({}, {}),
+    fix: str = "",
 ) -> dict[str, T]:
     """`values` under the wanted names and in their order. Other clips are refused or dropped."""
-    matched, ignored = _match(values, wanted)
+    matched, ignored = _match(values, wanted, starts)
     taken = set(matched.values())
     missing = [name for name in wanted if name not in matched]
     extra = [name for name in values if name not in taken]
     if (missing or extra) and not (overlap and matched):
         message = f"{source}: has {counted(len(values), 'clip')}, against {len(wanted)} in {other}."
-        for names, where in ((missing, "missing from it"), (extra, "only in it")):
-            if names:
-                message += f" {counted(len(names), 'is', 'are')} {where}: {examples(names)}."
+        for names, own, where in (
+            (missing, starts[1], "missing from"),
+            (extra, starts[0], "only in"),
+        ):
+            shown = [f"{name} from {own[name]:g} s" if name in own else name for name in names[:4]]
+            message += f" {counted(len(names), 'is', 'are')} {where} it: {examples(shown)}." * bool(
+                names
+            )
+        flag = setting("overlap", True)
+        fix = fix or f"Use files of the same split, or pass {flag} for the clips they share."
         # Two splits may share a few names, and the score of those would mean nothing.
         if len(matched) < min(len(values), len(wanted)) / 2:
             shared = f"only {counted(len(matched), 'clip')}" if matched else "no clip"
             fix = f"They share {shared}. Use files of the same split, with the same names."
         raise AacselError(f"{message} {fix}")
-    if ignored:
-        near = [(theirs, ours) for ours, theirs in matched.items() if theirs != ours]
+    if near := [(theirs, ours) for ours, theirs in matched.items() if theirs != ours]:
         log.info(
             "%s: matched %s by ignoring %s, such as %r for %r.",
             *(source, counted(len(near), "name"), "; ".join(ignored), *near[0]),
         )
     return {name: values[matched[name]] for name in wanted if name in matched}
-
-
-def covered_clips(files: Mapping[str, Collection[str]], wanted: Collection[str]) -> list[str]:
-    """The wanted clips that any aligned file has, with a warning if that is not all."""
-    clips = [name for name in wanted if any(name in own for own in files.values())]
-    if len(clips) < len(wanted):
-        log.warning(
-            "Using only the %s of %d that some file has. Such scores do not compare with "
-            "published ones.",
-            *(counted(len(clips), "clip"), len(wanted)),
-        )
-    for source, own in files.items():
-        if len(own) < len(clips):
-            log.info("%s: joins on %s of %d.", source, counted(len(own), "clip"), len(clips))
-    return clips
-
-
-def shared_clips(files: Mapping[str, Collection[str]], wanted: Collection[str]) -> list[str]:
-    """The wanted clips that each aligned file has, with a warning if that is not all.
-
-    `files` holds their clips by their names.
-    """
-    clips = [name for name in wanted if all(name in own for own in files.values())]
-    if len(clips) == len(wanted):
-        return clips
-    short = sorted((len(own), source) for source, own in files.items() if len(own) < len(wanted))
-    which = ", ".join(f"{source} has {count}" for count, source in short[:3])
-    which += (
-        f", and {counted(len(short) - 3, 'more file is', 'more files are')} short"
-        if short[3:]
-        else ""
-    )
-    if not clips:
-        raise AacselError(
-            f"The files have no clip in common: {which}. Use files of the same split."
-        )
-    log.warning(
-        "Using only the %s of %d: %s. Such scores do not compare with published ones.",
-        *(counted(len(clips), "shared clip"), len(wanted), which),
-    )
-    return clips

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -33,6 +34,17 @@ class Window:
     file_name: str
     start: float
     end: float
+
+    @property
+    def name(self) -> str:
+        """As a media fragment is named: `street.wav#t=10,20`."""
+        times = (f"{time:.3f}".rstrip("0").removesuffix(".") for time in (self.start, self.end))
+        return f"{self.file_name}#t={','.join(times)}"
+
+    @classmethod
+    def named(cls, name: str) -> Window | None:
+        match = re.fullmatch(r"(.*)#t=(\d+(?:\.\d+)?),(\d+(?:\.\d+)?)", name, re.DOTALL)
+        return cls(match[1], float(match[2]), float(match[3])) if match else None
 
 
 class Captions(dict[str, str]):

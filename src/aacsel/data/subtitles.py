@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 from pathlib import Path
 
+from aacsel.api import AacselError
 from aacsel.data.provenance import Captions
 
 _SUBRIP, _WEBVTT = ".srt", ".vtt"
@@ -18,6 +19,11 @@ def is_subtitle_file(path: str | Path | None) -> bool:
 
 def subtitle_text(captions: Captions, path: str | Path) -> str:
     """A cue for each window that has a caption, in the format that `path` ends in."""
+    if len({window.file_name for window in captions.windows.values()}) != 1:
+        raise AacselError(
+            f"{path}: subtitles need the windows of one recording, as `aacsel caption --window` "
+            "writes them. Name a .csv or .json file instead."
+        )
     is_web = Path(path).suffix.lower() == _WEBVTT
     cues = []
     for clip, caption in captions.items():

@@ -13,6 +13,7 @@ from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.folders import folded, is_audio_name
+from aacsel.data.texts import Column
 from aacsel.support.files import read_text
 from aacsel.support.settings import counted
 
@@ -20,11 +21,6 @@ MAX_TITLE_LINES = 50
 SEPARATORS = ",\t;|"
 _RULE = re.compile(r"[-=_:+*`\s]*")
 _LONE_RETURN = re.compile(r"\r(?![\r\n]|$)")
-_SAMPLED_ROWS = 20
-
-ABSENT: Any = object()
-"""The cell of a record that lacks the field."""
-_UNFILLED = (ABSENT, None, "")
 
 
 @dataclass(frozen=True)
@@ -32,40 +28,24 @@ class Table:
     """The fields of a caption file, whatever its layout."""
 
     source: str
-    columns: Mapping[str, Sequence[Any]]
+    columns: Mapping[str, Column]
     places: Sequence[str]
     """Where each row stands in the file, for messages."""
     about: Mapping[str, Any] = field(default_factory=dict)
     """A JSON file's other top-level keys."""
     has_header: bool = True
     """If not, the columns are numbered from 1."""
-    not_utf8: str = ""
-    """A line that shows how the text was taken, if it was in another encoding."""
 
     @classmethod
     def of_rows(
         cls, source: str, headings: Sequence[str], rows: Sequence[tuple[str, Sequence[Any]]]
     ) -> Table:
-        columns: dict[str, Sequence[Any]] = {}
-        for heading, cells in zip(
-            headings, zip(*(row for _, row in rows), strict=True), strict=False
-        ):
-            heading = heading.strip() or str(len(columns) + 1)
-            columns[f"{heading}.{len(columns)}" if heading in columns else heading] = cells
-        return cls(source, columns, [place for place, _ in rows])
-
-    def sample(self, heading: str) -> Sequence[Any]:
-        """The same few rows of any column, from all over the table."""
-        return self.columns[heading][:: max(1, len(self.places) // _SAMPLED_ROWS)]
-
-    def samples(self) -> dict[str, list[Any]]:
-        """Those rows of every column, and more where a column's filled cells were all missed."""
-        rows = set(range(0, len(self.places), max(1, len(self.places) // _SAMPLED_ROWS)))
-        for cells in islice(self.columns.values(), _SAMPLED_ROWS):
-            if all(cells[row] in _UNFILLED for row in rows):
-                filled = (row for row, cell in enumerate(cells) if cell not in _UNFILLED)
-                rows.update(islice(filled, _SAMPLED_ROWS))
-        return {h: [cells[row] for row in sorted(rows)] for h, cells in self.columns.items()}
+        """`rows` are places and their cells. Without `headings`, the columns are numbered."""
+        columns: dict[str, Column] = {}
+        for index, cells in enumerate(zip(*(row for _, row in rows), strict=False)):
+            heading = "".join(headings[index : index + 1]).strip() or str(index + 1)
+            columns[f"{heading}.{index}" if heading in columns else heading] = Column(cells)
+        return cls(source, columns, [place for place, _ in rows], has_header=bool(headings))
 
 
 @dataclass(frozen=True)
@@ -160,15 +140,10 @@ def _header_with(text: str, columns: Iterable[str]) -> Header | None:
 
 
 def starts_with_columns(path: Path, *columns: str) -> bool:
-    """A quick look at the top of a file, in whatever encoding, for the names of `columns`."""
-    try:
-        if not path.is_file():  # Reading from a pipe would use it up.
-            return False
-        with path.open("rb") as file:
-            top = file.read(4096).replace(b"\0", b"").decode("ascii", "ignore")
-    except OSError:
+    try:  # Reading from a pipe would use it up.
+        return path.is_file() and _header_with(read_text(path)[:4096], columns) is not None
+    except (OSError, AacselError):
         return False
-    return _header_with(top, columns) is not None
 
 
 def read_columns(path: Path, *columns: str) -> Iterator[tuple[str, list[str]]]:

@@ -1,4 +1,4 @@
-"""What the values in a caption file are: names, sentences, prompts or numbers."""
+"""What the values in a caption file are: names, sentences, prompts, errors or numbers."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, auto
+from functools import cached_property
+from statistics import median
 from typing import Any
 
-from aacsel.data.folders import is_audio_name
-from aacsel.data.tables import ABSENT
+from aacsel.data.folders import folded, is_audio_name
 
+ABSENT: Any = object()
+"""The cell of a record that lacks the field."""
 UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]")
 """Japanese, Chinese and Thai, which put no spaces between words."""
-_AROUND_NUMBERS = re.compile(r"tensor|array|np\.\w+|\w+=\S+|</?\w+>|[()]")
-_NUMBERS = re.compile(r"[\s\[]*[-+]?\.?\d[-+\d\s.,eE\[\]]*")
 PROMPT = re.compile(
     r"^\W*(?:please|describe|write|generate|give|provide|tell|listen to|summari[sz]e|caption th"
     r"|say|explain|identify|create|produce|compose|what|how|can you|could you|you are)\b"
@@ -27,25 +28,103 @@ PROMPT = re.compile(
     r"|^请|描述这|説明して",
     re.IGNORECASE,
 )
+PLACEHOLDER = re.compile(r"\W*(?:nan|none|null|n/?a)\W*$", re.IGNORECASE)
+FAILURE = re.compile(
+    r"^\W*(?:[\w.]+ )?(?:[\w.]*(?:error|exception)|failed|failure|timeout|oom|skipped)"
+    r"(?: code| \d+)?\s*(?:[:(\]>'\"]|$)|^\W*(?:traceback|failed to|an error occurred)\b"
+    r"|out of memory|rate limit|timed out|internal server error"
+    r"|^\W*(?:(?:I.m )?sorry\b|I (?:can ?not|can.t|am unable)\b.*\baudio|no audio\b)",
+    re.IGNORECASE,
+)
+"""A program's error message, or a chat model's answer that it got no audio."""
 SUBWORD_MARK = re.compile(r"[▁Ġ]|@@(?= )|(?<= )##(?=\w)|</w>")
+LIST_STARTS = ("[", "(", "{", " ", "array(")
+_AROUND_NUMBERS = re.compile(r"tensor|array|np\.\w+|\w+=\S+|</?\w+>|[()]")
+_NUMBERS = re.compile(r"[\s\[]*[-+]?\.?\d[-+\d\s.,:eE\[\]]*")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"(?:np\.str_\((?:{_QUOTED})\)|{_QUOTED})[\s,]*"
 _PACKED = re.compile(rf"\s*(?:array)?[\[({{]+((?:{_ITEM})+)[\])}}]+(?:,\s*dtype=\S+)?\s*")
-LIST_STARTS = ("[", "(", "{", " ", "array(")
+_DATA_FILE = re.compile(r"\.(?:np[yz]|pt|pkl|h5)$", re.IGNORECASE)
 _LONGEST_LITERAL = 100_000
-_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
-_DATA_FILE = re.compile(r"\.(?:np[yz]|pt|pkl|h5|mp4|webm|mkv)$", re.IGNORECASE)
+_TYPICAL_VALUES = 24
 
 
 class Kind(Enum):
     EMPTY = auto()
     NUMBERS = auto()
-    TOKEN_IDS = auto()
     FILE_NAMES = auto()
     WORDS = auto()
     """A single word each, as ids and labels are."""
     PROMPTS = auto()
+    FAILURES = auto()
     SENTENCES = auto()
+
+
+class Column(list[Any]):
+    """A field's cells. Nothing that it says of them depends on their order."""
+
+    @cached_property
+    def distinct(self) -> list[Any]:
+        if set(map(type, self)) == {str}:
+            return sorted(filter(None, set(self)))
+        cells = {str(cell): cell for cell in self if cell not in (ABSENT, None, "", [])}
+        return [cells[text] for text in sorted(cells)]
+
+    @cached_property
+    def typical(self) -> list[Any]:
+        """A few values, spread evenly over all that there are."""
+        return self.distinct[:: max(1, len(self.distinct) // _TYPICAL_VALUES)]
+
+    @cached_property
+    def kind(self) -> Kind:
+        kinds = Counter(kind for kind in map(kind_of, self.typical) if kind is not Kind.EMPTY)
+        return max(kinds, key=lambda kind: (kinds[kind], kind.value), default=Kind.EMPTY)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [text for cell in self.typical for text in texts_in(cell)]
+
+    @cached_property
+    def holds_lists(self) -> bool:
+        return any(len(t) > 1 and not are_tokens(t) for t in map(texts_in, self.typical))
+
+    @cached_property
+    def words(self) -> float:
+        """How many a sentence usually has. 0 if these are no sentences."""
+        counts = [len(text) if UNSPACED.search(text) else len(text.split()) for text in self.texts]
+        return median(counts) if self.kind is Kind.SENTENCES else 0
+
+    @property
+    def is_unspaced(self) -> bool:
+        return any(UNSPACED.search(text) and " " not in text for text in self.texts[:1])
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(name_in, self))))
+
+    @cached_property
+    def letters(self) -> list[set[str]]:
+        """Each row's texts without their spacing, case or punctuation."""
+        rows = ([" ".join(t)] if are_tokens(t) else t for t in map(texts_in, self))
+        return [{folded(SUBWORD_MARK.sub("", text)) for text in row} - {""} for row in rows]
+
+
+def kind_of(cell: Any) -> Kind:
+    items = [item for item in items_in(cell) if item != ""]
+    if not items or not isinstance(items[0], str):
+        return Kind.NUMBERS if items else Kind.EMPTY
+    text = (" ".join(items) if are_tokens(items) else items[0]).strip()[:1000]
+    if not text or PLACEHOLDER.match(text):
+        return Kind.EMPTY
+    if are_numbers(text):
+        return Kind.NUMBERS
+    if FAILURE.search(text):
+        return Kind.FAILURES
+    if is_file_name(text):
+        return Kind.FILE_NAMES
+    if len(text.split(maxsplit=1)) == 1 and len(UNSPACED.findall(text)) < 4:
+        return Kind.WORDS
+    return Kind.PROMPTS if PROMPT.search(text) else Kind.SENTENCES
 
 
 def is_file_name(text: str) -> bool:
@@ -57,78 +136,51 @@ def are_numbers(text: str) -> bool:
     return bool(_NUMBERS.fullmatch(_AROUND_NUMBERS.sub("", text)))
 
 
-def items_in(value: Any) -> list[Any]:
-    """A cell's items. In CSV, Python and NumPy write several as `['a', 'b']` or `['a' 'b']`."""
-    if isinstance(value, str):
-        if not (packed := value.startswith(LIST_STARTS) and _PACKED.fullmatch(value)):
-            return [value]
-        texts = list(map(_python_literal, re.findall(_QUOTED, packed[1])))
-        return [value] if None in texts else texts
-    if not isinstance(value, list | tuple):
-        return [] if value is ABSENT else ["" if value is None else value]
-    items: list[Any] = []
-    for item in value:
-        inner = [item] if isinstance(item, str) else items_in(item)
-        items += [" ".join(inner)] if are_tokens(inner) else inner
-    return items
-
-
-def literal_in(text: str) -> Any:
-    """What JSON or Python wrote as this text, even in a Markdown block. None if it is neither."""
-    text = text.strip().strip("`").removeprefix("json").strip()
-    if text[:1] not in ("{", "[") or len(text) > _LONGEST_LITERAL:
-        return None
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return _python_literal(text)
-
-
-def _python_literal(text: str) -> Any:
-    with warnings.catch_warnings(), suppress(*_NOT_A_LITERAL):
-        warnings.simplefilter("ignore")  # Of escapes that Python does not know.
-        return ast.literal_eval(text)
-    return None
-
-
 def are_tokens(items: Sequence[Any]) -> bool:
     """Whether these are the words of one caption."""
     return len(items) > 2 and all(isinstance(item, str) and " " not in item for item in items)
 
 
-def texts_in(value: Any) -> list[str]:
-    return [item for item in items_in(value) if isinstance(item, str)]
+def items_in(cell: Any) -> list[Any]:
+    """In CSV, Python and NumPy write several as `['a', 'b']` or `['a' 'b']`. NaN is empty."""
+    if isinstance(cell, str):
+        if not (packed := cell.startswith(LIST_STARTS) and _PACKED.fullmatch(cell)):
+            return [cell]
+        texts = list(map(literal_in, re.findall(_QUOTED, packed[1])))
+        return [cell] if None in texts else texts
+    if not isinstance(cell, list | tuple):
+        return [] if cell is ABSENT else ["" if cell is None or cell != cell else cell]
+    items: list[Any] = []
+    for item in cell:
+        inner = [item] if isinstance(item, str) else items_in(item)
+        items += [" ".join(inner)] if are_tokens(inner) else inner
+    return items
 
 
-def name_in(value: Any) -> str | None:
-    """The clip's name that a cell holds, alone or as a list's one item."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list | tuple) and len(value) == 1:
-        return name_in(value[0])
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return str(int(value))
+def texts_in(cell: Any) -> list[str]:
+    return [item for item in items_in(cell) if isinstance(item, str)]
+
+
+def literal_in(text: str) -> Any:
+    """What JSON or Python wrote as this text, or None."""
+    if len(text) <= _LONGEST_LITERAL:
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        with (
+            warnings.catch_warnings(),
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        ):
+            warnings.simplefilter("ignore")  # Of escapes that Python does not know.
+            return ast.literal_eval(text)
     return None
 
 
-def _kind(value: Any) -> Kind:
-    items = [item for item in items_in(value) if item != ""]
-    if not items:
-        return Kind.EMPTY
-    if not isinstance(items[0], str):
-        return Kind.TOKEN_IDS if len(items) > 1 else Kind.NUMBERS
-    text = items[0].strip()[:1000]
-    spaced = len(text.split(maxsplit=1)) > 1
-    if are_numbers(text):
-        return Kind.TOKEN_IDS if spaced or "[" in text else Kind.NUMBERS
-    if is_file_name(text):
-        return Kind.FILE_NAMES
-    if not (spaced or len(UNSPACED.findall(text)) > 3):
-        return Kind.WORDS
-    return Kind.PROMPTS if PROMPT.search(text) else Kind.SENTENCES
-
-
-def kind_of(values: Sequence[Any]) -> Kind:
-    """What most of the values are."""
-    kinds = Counter(map(_kind, values))
-    del kinds[Kind.EMPTY]
-    return kinds.most_common(1)[0][0] if kinds else Kind.EMPTY
+def name_in(cell: Any) -> str | None:
+    """The clip's name that a cell holds, alone or as a list's one item."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, list | tuple) and len(cell) == 1:
+        return name_in(cell[0])
+    if isinstance(cell, int) or (isinstance(cell, float) and cell.is_integer()):
+        return str(int(cell))
+    return None

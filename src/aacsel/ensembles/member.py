@@ -153,7 +153,9 @@ class Member:
 
     def _from_file(self, split: Split, longest: int | None) -> Lists:
         other = f"the {split.name} data"
-        file = self.predictions(split.name).aligned(split.names, other=other, overlap=self.partial)
+        file = self.predictions(split.name).aligned(
+            split.names, other=other, overlap=self.partial, references=split.references
+        )
         unknown = repeat(math.nan)
         return {
             clip: list(zip(texts[:longest], file.log_probs.get(clip, unknown), strict=False))

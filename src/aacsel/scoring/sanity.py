@@ -7,24 +7,42 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
 from os.path import commonprefix
 from statistics import fmean, median
 
 from aacsel.data.captions import References
 from aacsel.data.matching import examples, match_names
-from aacsel.data.texts import PROMPT, SUBWORD_MARK, UNSPACED, are_numbers
+from aacsel.data.texts import FAILURE, PLACEHOLDER, PROMPT, SUBWORD_MARK, UNSPACED, are_numbers
+from aacsel.scoring.broken.chat import BOILERPLATE, REFUSAL, chat_fault
 from aacsel.scoring.tokenizer import prepare
-from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
-_SPECIAL_TOKEN = re.compile(r"</?[A-Za-z_]{1,20}>|<\|\w+\|>|\[[A-Z]{3}\]|endseq|\beos\b")
-_FAILURE = re.compile(r"(?:nan|none|null|n/a)$|\W*(?:\w*error|exception|failed)\b\s*[:\]]", re.I)
+_SPECIAL_TOKEN = re.compile(
+    r"</?[A-Za-z_]{1,20}>|<\|\w+\|>|\[(?:[A-Z]{3}|[sbe]os|start|end)\]|(?:start|end)seq"
+    r"|^(?:[sb]os|START)\b|\b(?:eos|END)\b"
+)
+_ORDINARY = re.compile(r"[A-Za-z][a-z]* [a-z ,]+ [a-z]+\.?")
+_TELLING_WORDS = {
+    "i",
+    "you",
+    "me",
+    "audio",
+    "sorry",
+    "please",
+    "here",
+    "out",
+    "sos",
+    "eos",
+    "endseq",
+}
 _PRINTED_VALUE = re.compile(r"""b['"]|(?:\w+=)?[\[{(]+['"]|-?\d+\.\d+\s|```""")
 _CHAT_TURN = re.compile(
-    r"(?:^|\n)(?:system|user|assistant)\n|\b(?:user|human|assistant):|\[/?INST\]|###", re.I
+    r"(?:^|\n)(?:system|user|assistant)\n|\b(?:user|human|assistant|question|instruction|q)\s?:|\[/?INST\]|###",
+    re.IGNORECASE,
 )
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*[|;\n]+\s*")
 _WORD = re.compile(r"[^\W\d_]+")
 _KANA = re.compile("[\u3040-\u30ff]")
 _THAI = re.compile("[\u0e00-\u0e7f]")
@@ -60,8 +78,9 @@ def warn_of_ensembles(systems: Mapping[str, Mapping[str, str]]) -> None:
 
     A CSV does not say who wrote it, but a consensus has no caption of its own, and copies several.
     """
-    said = Counter(pair for captions in systems.values() for pair in captions.items())
-    own = {name: sum(said[pair] == 1 for pair in one.items()) for name, one in systems.items()}
+    words = {n: [(c, prepare(t).tokens) for c, t in own.items()] for n, own in systems.items()}
+    said = Counter(pair for pairs in words.values() for pair in pairs)
+    own = {name: sum(said[pair] == 1 for pair in pairs) for name, pairs in words.items()}
     if len(systems) < 3 or median(own.values()) < _OWN_CAPTIONS_OF_A_MODEL:
         return
     for name, captions in systems.items():
@@ -78,38 +97,107 @@ def warn_of_likely_mistakes(
     references: References,
     metrics: str | Sequence[str] | None = None,
 ) -> None:
-    if all(len(texts) == 1 for texts in references.values()):
-        words = sum(len(texts[0].split()) for texts in references.values()) / len(references)
-        if words > _WORDS_OF_SEVERAL_CAPTIONS:
-            log.warning(
-                "Each clip has one reference, of %.0f words on average. If those are several "
-                "joined, give each its own column.",
-                words,
-            )
-        for name, captions in systems.items():
-            runs = [len(list(run)) for _, run in groupby(captions.values())]
-            if len(runs) > 1 and min(runs) > 1:
-                log.warning(
-                    "%s: each caption stands in several rows, and each row was scored as a clip "
-                    "with one reference. Give the rows of one clip the same name.",
-                    name,
-                )
+    """`metrics` are those that were asked for, which decide whether the language matters."""
+    truth = [text for texts in references.values() for text in texts]
+    _warn_of("the references", truth, _SPECIAL_TOKEN.search, "hold markers, which score as words")
+    is_single = set(map(len, references.values())) == {1}
+    if is_single and _are_joined(
+        truth, [text for own in systems.values() for text in own.values()]
+    ):
+        log.warning(
+            "Each clip has one reference, such as %r. If that is several joined, give each its "
+            "own column.",
+            min(truth)[:200],
+        )
     for name, captions in systems.items():
-        copied = sum(text in references[clip] for clip, text in captions.items())
-        if copied > len(captions) / 2:
+        uses = Counter(captions.values()).values()
+        is_unnamed = all(clip.removeprefix("row ").isdecimal() for clip in captions)
+        is_repeated = math.gcd(*uses) > 1 or (
+            is_unnamed and sum(n == 1 for n in uses) <= len(uses) / 10
+        )
+        if is_single and len(uses) > 1 and is_repeated:
+            log.warning(
+                "%s: each caption stands in several rows, and each row was scored as a clip "
+                "with one reference. Give the rows of one clip the same name.",
+                name,
+            )
+        if (copied := sum(text in references[c] for c, text in captions.items())) > len(
+            captions
+        ) / 2:
             log.warning(
                 "%s: %d of %d predictions are references, letter for letter. If the wrong field "
-                "was read, name the right one with --caption-field.",
-                *(name, copied, len(captions)),
+                "was read, name the right one with %s.",
+                *(name, copied, len(captions), setting("caption_field")),
             )
-        if marker := _SPECIAL_TOKEN.search(" ".join(captions.values())):
-            log.warning("%s: holds tokens such as %s, which score as words.", name, marker[0])
-        if failed := list(filter(_FAILURE.match, captions.values())):
-            log.warning(
-                "%s: %s like a failure, such as %r. Caption those clips again.",
-                *(name, counted(len(failed), "caption looks", "captions look"), failed[0][:60]),
-            )
+        _warn_of_odd_captions(name, list(captions.values()))
     _warn_of_unscorable_text(systems, references, metrics)
+
+
+def _warn_of(name: str, texts: Sequence[str], test: Callable[[str], object], fault: str) -> None:
+    if found := list(filter(test, texts)):
+        log.warning(
+            "%s: %d of %d captions %s. One is %r.",
+            name,
+            len(found),
+            len(texts),
+            fault,
+            _shown(min(found)),
+        )
+
+
+def _shown(text: str) -> str:
+    return text if len(text) <= 160 else f"{text[:80]}...{text[-80:]}"
+
+
+def _warn_of_odd_captions(name: str, texts: Sequence[str]) -> None:
+    """Each caption counts for its first fault."""
+    endings = {
+        text: _SENTENCE_END.split(text)[1:][-1:]
+        for text in set(texts)
+        # Most captions are one plain sentence, which is quick to see.
+        if not (
+            _ORDINARY.fullmatch(text) and _TELLING_WORDS.isdisjoint(text.lower().strip(".").split())
+        )
+    }
+    uses = Counter(ending for own in endings.values() for ending in own if ending)
+    tests: dict[str, Callable[[str], object]] = {
+        "are empty or look like failures. Caption those clips again": lambda text: (
+            not text
+            or PLACEHOLDER.match(text)
+            or FAILURE.search(text)
+            or chat_fault(text) == REFUSAL
+        ),
+        "hold a chat's turns, from a prompt or invented. Cut those off": _CHAT_TURN.search,
+        "hold tokens such as <sos> or <eos>, which score as words": _SPECIAL_TOKEN.search,
+        "hold a chat model's stock phrases, which lower their scores. Cut those off": lambda text: (
+            chat_fault(text) == BOILERPLATE
+            or any(uses[end] > max(2, len(texts) / 3) for end in endings[text])
+        ),
+    }
+    faults = {text: next((f for f in tests if tests[f](text)), None) for text in endings}
+    for fault in tests:
+        _warn_of(
+            name, texts, {text for text in faults if faults[text] == fault}.__contains__, fault
+        )
+
+
+def _are_joined(references: Sequence[str], predictions: Sequence[str]) -> bool:
+    """Joined references are as many for each clip. One long description goes on with It or This."""
+    words = median(len(text.split()) for text in references)
+    [(sentences, clips)] = Counter(
+        len(_SENTENCE_END.split(t.strip())) for t in references
+    ).most_common(1)
+    is_prose = (
+        sum(bool(re.search(r"\. (It|This|There|They)\b", t)) for t in references)
+        > len(references) / 3
+    )
+    is_long = words > 2 * median(len(text.split()) for text in predictions)
+    return (
+        is_long
+        and not is_prose
+        and clips > 0.8 * len(references)
+        and (sentences > 2 or words > _WORDS_OF_SEVERAL_CAPTIONS)
+    )
 
 
 def _warn_of_unscorable_text(
@@ -118,7 +206,7 @@ def _warn_of_unscorable_text(
     metrics: str | Sequence[str] | None,
 ) -> None:
     """One warning for each fault, however many systems have it. A sample of the clips shows it."""
-    clips = [clip for clip, texts in references.items() if texts]
+    clips = sorted(clip for clip, texts in references.items() if texts)
     clips = clips[:: max(1, len(clips) // _SAMPLED_CLIPS)]
     if not clips:
         return
@@ -126,7 +214,7 @@ def _warn_of_unscorable_text(
     needs_english = not asked or not all(map(_ANY_LANGUAGE.match, asked))
     truth = [references[clip] for clip in clips]
     length = median(len(text.split()) for texts in truth for text in texts)
-    shared = dict.fromkeys(_faults([texts[0] for texts in truth], math.inf, needs_english))
+    shared = dict.fromkeys(_faults([min(texts) for texts in truth], math.inf, needs_english))
     faults = defaultdict(list, {fault: ["the references"] for fault in shared})
     chance = _ChanceTest(truth)
     for name, captions in systems.items():
@@ -162,10 +250,13 @@ def _faults(texts: Sequence[str], usual_words: float, needs_english: bool) -> It
     elif most(lambda text: " " not in text and text.count("_") > 1):
         yield "the captions have underscores between their words. Put spaces there."
     opening = commonprefix(texts) if len(set(texts)) >= _FEWEST_CLIPS else ""  # noqa: RUF071
-    if most(_CHAT_TURN.search) or most(PROMPT.search) or ":" in opening or opening.count(" ") > 4:
+    if most(PROMPT.search) or ":" in opening or (opening.count(" ") > 4 and usual_words < 20):
         yield "the captions seem to repeat a prompt, whose words lower every score. Cut it off."
     elif (
-        sum(len(text.split()) > usual_words + _WORDS_PAST_CIDER_D for text in texts)
+        sum(
+            len(text.split()) > usual_words + max(usual_words, _WORDS_PAST_CIDER_D)
+            for text in texts
+        )
         > len(texts) / 4
     ):
         yield (

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from operator import and_, or_
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,20 +17,27 @@ from aacsel.api import AacselError, Clip
 from aacsel.data.captions import (
     CaptionSource,
     Predictions,
-    read_predictions,
+    References,
     read_reference_file,
+    read_together,
+    reference_texts,
 )
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.layouts import read_table
-from aacsel.data.matching import covered_clips, match_names, mostly_match, shared_clips
+from aacsel.data.matching import Starts, match_names, mostly_match
 from aacsel.data.split import VALIDATION, Split
 from aacsel.project_file import project_path
 from aacsel.scoring.given import is_coco_results, listed, plain_captions, require_source
 from aacsel.scoring.sanity import agreeing_references, warn_of_likely_mistakes
 from aacsel.support.files import STANDARD_STREAM
+from aacsel.support.settings import counted
+from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
     from aacsel.data.sources import DataSource
+    from aacsel.data.tables import Table
+
+log = logging.getLogger(__name__)
 
 Systems = CaptionSource | Sequence[CaptionSource] | Mapping[str, CaptionSource]
 """One system, a list of them, or a mapping by name. Each is a file, or its captions by clip."""
@@ -85,12 +94,15 @@ def _read(
 ) -> list[Predictions]:
     for source in sources:
         require_source(source, "systems")
-    if not fields.given:
-        return [read_predictions(source) for source in sources]
     tables = [read_table(source, fields) for source in sources]
-    name_field = fields.name_field if refs is None else None
-    FieldNames(name_field, fields.caption_field).require_in(tables)
-    return [read_predictions(table, fields.for_predictions(refs).within(table)) for table in tables]
+    FieldNames(fields.name_field if refs is None else None, fields.caption_field).require_in(tables)
+
+    def truth() -> References:
+        # A pipe can be read only once. Its references are looked at when the files are paired.
+        is_file = isinstance(refs, str | Path) and os.path.isfile(refs)  # noqa: PTH113
+        return reference_texts(refs, fields) if refs and is_file else {}
+
+    return read_together(tables, fields.for_predictions(refs), cache(truth))
 
 
 def _names(source: CaptionSource, predictions: Predictions) -> list[str]:
@@ -105,26 +117,16 @@ def _names(source: CaptionSource, predictions: Predictions) -> list[str]:
     return [*own, path.stem, f"{path.resolve().parent.name}/{path.stem}", str(path)]
 
 
-def references_for(
-    systems: Mapping[str, Predictions],
-    refs: CaptionSource | None,
-    config: str | Path | None,
-    fields: FieldNames = INFERRED,
+def _own_references(
+    files: Sequence[Predictions], config: str | Path | None, fields: FieldNames
 ) -> Sequence[Clip]:
-    """From `refs`, else from the files themselves, else from the configuration."""
-    files = list(systems.values())
-    tables = [file.table for file in files if file.table]
-    if refs is not None:
-        require_source(refs, "refs")
-        table = read_table(refs, fields)
-        FieldNames(fields.name_field).require_in([table, *tables])
-        return read_reference_file(table, fields, files[0].possible_names()).clips()
+    """From the files themselves, else from the configuration."""
     holders = [
         f for f in files if f.references and f.fields.reference_field == fields.reference_field
     ]
     if not holders:
         if not project_path(config).is_file():
-            FieldNames(reference_field=fields.reference_field).require_in(tables)
+            FieldNames(reference_field=fields.reference_field).require_in(_tables(files))
         return _configured_references(files[0], config, fields)
     first = holders[0]
     for other in holders[1:]:
@@ -132,9 +134,13 @@ def references_for(
             if not same:
                 raise AacselError(
                     f"{first.source} and {other.source} hold different references for {clip!r}, "
-                    "so their scores do not compare. Pass one set for all with --refs."
+                    f"so their scores do not compare. Pass one set for all with {setting('refs')}."
                 )
     return Split.of(VALIDATION, first.references).clips
+
+
+def _tables(files: Sequence[Predictions]) -> list[Table]:
+    return [file.roles.table for file in files if file.roles]
 
 
 def read_data(source: DataSource, fields: FieldNames, file: Predictions | None) -> list[Clip]:
@@ -159,7 +165,7 @@ def _configured_references(
 ) -> list[Clip]:
     from aacsel.project import load_project  # Slow to import.
 
-    advice = f"{system.source} holds no references. Pass them with --refs"
+    advice = f"{system.source} holds no references. Pass them with {setting('refs')}"
     project = load_project(config, without=advice)
     own = [
         split
@@ -191,15 +197,51 @@ def on_same_clips(
     other: str,
     overlap: bool,
     partial: bool = False,
+    references: References | None = None,
+    starts: Starts | None = None,
 ) -> tuple[dict[str, Predictions], list[str]]:
     """Each system under the names in `clips`, and those of them that are kept.
 
     `overlap` keeps the clips that every system has, and `partial` those that any has.
     """
-    loose = overlap or partial
-    aligned = {n: file.aligned(clips, other=other, overlap=loose) for n, file in systems.items()}
-    own = {file.source: file.captions for file in aligned.values()}
-    kept = covered_clips(own, clips) if partial else shared_clips(own, clips)
+    starts = starts or next((file.starts for file in systems.values() if file.starts), {})
+    aligned = {
+        name: file.aligned(
+            clips, other=other, overlap=overlap or partial, references=references, starts=starts
+        )
+        for name, file in systems.items()
+    }
+    has = any if partial else all
+    kept = [clip for clip in clips if has(clip in file.captions for file in aligned.values())]
+    sizes = {f.source: len(f.captions) for f in aligned.values() if len(f.captions) < len(clips)}
+    sizes[other] = len(clips)
+    most = max(len(clips), *(len(file.captions) for file in systems.values()))
+    short = [
+        f"{source} has {size}"
+        for source, size in sorted(sizes.items(), key=lambda item: item[1])
+        if size < most
+    ]
+    which = ", ".join(short[:3]) + f", and {len(short) - 3} more are short" * (len(short) > 3)
+    if not kept:
+        raise AacselError(
+            f"The files have no clip in common: {which}. Use files of the same split."
+        )
+    if len(kept) < most:
+        count = counted(len(kept), "clip" if partial else "shared clip")
+        log.warning(
+            "Using only the %s of %d: %s. Such scores do not compare with published ones.",
+            count,
+            most,
+            which,
+        )
+    for file in aligned.values() if partial else ():
+        if len(file.captions) < len(kept):
+            log.info(
+                "%s: joins on %s of %d.",
+                file.source,
+                counted(len(file.captions), "clip"),
+                len(kept),
+            )
     if not partial and len(kept) < len(clips):
         aligned = {n: file.renamed({clip: clip for clip in kept}) for n, file in aligned.items()}
     return aligned, kept
@@ -216,9 +258,29 @@ def with_references(
     metrics: str | Sequence[str] | None = None,
 ) -> tuple[dict[str, Predictions], Split]:
     """`metrics` are those that were asked for, which decide what deserves a warning."""
-    clips = {clip.name: clip for clip in references_for(systems, refs, config, fields)}
-    other = "the references"
-    files, kept = on_same_clips(systems, clips, other=other, overlap=overlap, partial=partial)
+    other, starts = "the references", None
+    if refs is None:
+        found = _own_references(list(systems.values()), config, fields)
+    else:
+        require_source(refs, "refs")
+        table = read_table(refs, fields)
+        FieldNames(fields.name_field).require_in([table, *_tables(list(systems.values()))])
+        # A run that failed shows less of how its rows belong together.
+        fullest = max(systems.values(), key=lambda f: (f.named, len(set(f.captions.values())) > 1))
+        file = read_reference_file(table, fields, fullest.possible_names())
+        found, other, starts = file.clips(), table.source, file.starts
+        systems = {name: own.by_clip(file.aliases) for name, own in systems.items()}
+    clips = {clip.name: clip for clip in found}
+    truth = {name: clip.captions for name, clip in clips.items()}
+    files, kept = on_same_clips(
+        systems,
+        clips,
+        other=other,
+        overlap=overlap,
+        partial=partial,
+        references=truth,
+        starts=starts,
+    )
     shared = [clips[name] for name in kept]
     warn_of_likely_mistakes(captions_of(files), {c.name: c.captions for c in shared}, metrics)
     return files, Split(VALIDATION, shared)

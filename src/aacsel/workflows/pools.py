@@ -180,9 +180,9 @@ def project_splits(
             splits[name] = Split.of(name, every_clip(named))
         if holders and (project.overlap or project.partial):
             split, files = splits[name], {m.name: m.predictions(name) for m in holders}
-            other, partial = f"the {name} data", project.partial
+            other, partial, truth = f"the {name} data", project.partial, split.references
             found, kept = on_same_clips(
-                files, split.names, other=other, overlap=True, partial=partial
+                files, split.names, other=other, overlap=True, partial=partial, references=truth
             )
             # A member that decodes has every clip.
             if not (partial and any(m.can_caption(split) and m not in holders for m in members)):
