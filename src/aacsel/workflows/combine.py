@@ -23,9 +23,9 @@ from aacsel.support import settings
 from aacsel.support.processes import Processes
 from aacsel.support.spelling import setting
 from aacsel.workflows import listening
-from aacsel.workflows.discovery.names import spelling_free, system_parts
 from aacsel.workflows.inputs import Systems, are_named, on_same_clips, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs, write_captions
+from aacsel.workflows.path_words import spelling_free, system_parts
 from aacsel.workflows.pools import listed_entry, project_member, project_members, project_splits
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.folders import audio_files, folded
+from aacsel.data.folders import audio_files
 from aacsel.data.matching import examples, match_names, mostly_match
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.project_file import PROJECT_FILE
@@ -21,14 +21,13 @@ from aacsel.support import settings
 from aacsel.support.files import STANDARD_STREAM, write_text
 from aacsel.support.spelling import setting
 from aacsel.workflows.draft import Draft, DraftModel, DraftSplit
-from aacsel.workflows.survey import SPLIT_WORDS, TRAINING, Found, Survey, as_references, whole_words
+from aacsel.workflows.path_words import TRAINING, name_key, spelling_free, system_parts, whole_words
+from aacsel.workflows.survey import Found, Survey, as_references
 
 log = logging.getLogger(__name__)
 
 _SKIPS_NAMED = 20
 _NEARLY_ALL = 0.9
-_FILLER = "pred preds prediction predictions predicted caption captions output outputs result "
-_NOT_A_NAME = whole_words(_FILLER + "results submission submissions " + " ".join(SPLIT_WORDS))
 _NO_RL = re.compile(r"(?<![a-z])(no|non|not|wo|without|pre|before)[\W_]*(rl|scst)", re.IGNORECASE)
 
 
@@ -232,13 +231,6 @@ def _draft_split(
     )
 
 
-def _name_parts(file: Found) -> list[str]:
-    """Its path without the words that say nothing of the system: `a/preds_val` gives `a`."""
-    gaps = r"[-_.\s]*(?:[(\[]?\0[)\]]?[-_.\s]*)+"
-    parts = (re.split(gaps, _NOT_A_NAME.sub("\0", part)) for part in file.parts)
-    return [name for part in parts if (name := "-".join(filter(None, part)))] or [file.path.stem]
-
-
 def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, Found]:
     """Each by the shortest end of its path that no other has. A model's only file has its name."""
     owners = {}
@@ -247,7 +239,7 @@ def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, F
         owners |= {file: folder for file in inside if len(inside) == 1}
     options = {}
     for file in files:
-        parts = _name_parts(owners.get(file, file))
+        parts = system_parts(owners.get(file, file).parts) or [file.path.stem]
         ends = ["-".join(parts[-count:]) for count in range(1, len(parts) + 1)]
         # A bare number, as in bart/1.csv, is a name only beside its folder's.
         options[file] = [
@@ -255,12 +247,10 @@ def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, F
             file.path.name,
             str(file.path),
         ]
-    uses = Counter(key for names in options.values() for key in set(map(_key, names)))
-    return {next((n for n in own if uses[_key(n)] == 1), own[-1]): f for f, own in options.items()}
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[-_.\s]+", " ", name).casefold()
+    uses = Counter(key for names in options.values() for key in set(map(name_key, names)))
+    return {
+        next((n for n in own if uses[name_key(n)] == 1), own[-1]): f for f, own in options.items()
+    }
 
 
 def _models(
@@ -272,7 +262,7 @@ def _models(
     found: dict[str, tuple[str, dict[str | None, Found]]] = {}
     for split, files in ((None, folders), *systems.items()):
         for name, file in _named(files, folders if split else ()).items():
-            found.setdefault(_key(name), (name, {}))[1][split] = file
+            found.setdefault(name_key(name), (name, {}))[1][split] = file
     can_decode = VALIDATION in data and data[VALIDATION].audio
     ranked = [n for n, own in found.values() if VALIDATION in own or (can_decode and None in own)]
     models = {}
@@ -291,7 +281,7 @@ def _models(
         paths = {split: file.path for split, file in own.items() if split}
         folder = own[None].path if None in own else None
         models[name] = DraftModel(paths, folder, guessed or any(recorded[:1]), guessed, fields)
-        words = [{*map(folded, _name_parts(own[split]))} for split in paths]
+        words = [{*spelling_free(system_parts(own[split].parts))} for split in paths]
         if len(words) == 2 and words[0] - words[1] and words[1] - words[0]:
             log.warning("Took %s and %s for one system, by their names.", *paths.values())
     return models

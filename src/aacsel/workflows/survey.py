@@ -13,30 +13,14 @@ from aacsel.data.captions import Predictions, References, read_predictions, read
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.folders import AUDIO_SUFFIXES
 from aacsel.data.layouts import read_table
-from aacsel.data.split import TEST, VALIDATION
 from aacsel.models.card import MODEL_FILES, is_trained, read_card
 from aacsel.project import RECIPE_FILE
 from aacsel.training.runs import CHECKPOINTS, LOGS
 from aacsel.workflows.inputs import CAPTION_SUFFIXES
+from aacsel.workflows.path_words import split_named, whole_words
 
 MAX_FILES = 1_000_000
-TRAINING = "training"
 _MAX_BARE_BYTES = 16 * 2**20
-
-
-def whole_words(words: str) -> re.Pattern[str]:
-    """Any of the words, between separators or as the last word of a name such as `bartVal`."""
-    any_case, titled = (joined.replace(" ", "|") for joined in (words, words.title()))
-    return re.compile(rf"(?:(?<![^\W_])(?i:{any_case})|(?<=[a-z\d])(?:{titled}))(?![^\W_])")
-
-
-# The first that fits decides, since DCASE calls Clotho's evaluation split development-testing.
-SPLIT_WORDS = {
-    "val valid validation": VALIDATION,
-    "test testing eval evaluation": TEST,
-    "train training development analysis": TRAINING,
-    "dev": VALIDATION,
-}
 _REFERENCES = whole_words("ref refs reference references gt gts groundtruth truth annotations")
 
 
@@ -57,8 +41,7 @@ class Found:
     @property
     def split(self) -> str | None:
         """The one that its path names innermost. The folder that all files share does not count."""
-        pairs = ((part, words) for part in self.parts[:0:-1] for words in SPLIT_WORDS)
-        return next((SPLIT_WORDS[w] for part, w in pairs if whole_words(w).search(part)), None)
+        return next(filter(None, map(split_named, self.parts[:0:-1])), None)
 
     @property
     def is_named_references(self) -> bool:
