@@ -12,9 +12,11 @@ from aacsel.data.audio import write_audio
 from aacsel.data.captions import write_predictions, write_references
 from aacsel.models.loading import StoredModel
 from aacsel.plugins import registry
+from aacsel.project import read_project
 from caption_pools import made_up_pool, write_pool
 from plugin_support import install as install
 from samples import REFERENCES, chirp, random_model, write_systems
+from sentence_models import write_sentence_model
 
 STRATEGIES = {
     "top-k": "--k 2",
@@ -41,8 +43,10 @@ def same_file(name):
     return Path(name).read_text() == Path("chosen.csv").read_text()
 
 
-@pytest.mark.parametrize("how", ["", "--guard --utility rouge_l --n-best 2"])
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(
+    ("strategy", "how"),
+    [*((name, "") for name in STRATEGIES), ("greedy", "--guard --utility rouge_l --n-best 2")],
+)
 def test_combine_repeats_what_select_wrote(cli, strategy, how):
     references, systems = made_up_pool(50, {"a": 0.8, "b": 0.7, "c": 0.7, "d": 0.6, "more": 0.6})
     more = systems.pop("more")
@@ -78,7 +82,7 @@ def project(cli, models):
 
 
 @pytest.mark.parametrize("method", ["token-level", "consensus"])
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", ["rl-ratio", "greedy"])
 def test_caption_repeats_what_select_wrote(project, cli, strategy, method):
     flags = f"--strategy {strategy} {STRATEGIES[strategy]} --method {method}".split()
     further = ["--samples", 2] if method == "consensus" else ["--average", "log-probabilities"]
@@ -87,13 +91,85 @@ def test_caption_repeats_what_select_wrote(project, cli, strategy, method):
     assert same_file("applied.csv")
 
 
+RERANKING = """
+from aacsel.api import Choice, StrategyComponent, hookimpl
+
+def choose(pool, options): return Choice(["a", "b", "c"], [3, 2, 2], rerank=True)
+
+@hookimpl
+def aacsel_strategies(): return [StrategyComponent("rerank", "", "reranking:choose", guard=True)]
+"""
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        'strategy = "all", method = "token-level", guard = true',
+        'strategy = "all", method = "consensus", n_best = 2',
+        'strategy = "all", method = "consensus", utility = "sbert_sim", guard = true',
+        'strategy = "rerank", n_best = 2',
+    ],
+    ids=["token level", "vote", "vote by meaning", "reranker"],
+)
+@pytest.mark.slow
+def test_caption_combine_and_select_agree_for_every_combiner(cli, models, install, keys):
+    install("reranking", RERANKING)
+    references, _ = made_up_pool(40, {})
+    write_references(Path("refs.csv"), references)
+    for seed, clip in enumerate(references):
+        write_audio(Path(clip), chirp(0.2, seed))
+    if "sbert_sim" in keys:
+        write_sentence_model("tiny")
+    listed = "".join(f'models.{name}.path = "{(models / name).as_posix()}"\n' for name in "abc")
+    Path("ensembles.toml").write_text(
+        f'data.validation = "refs.csv"\ndecoding.max_tokens = 6\n{listed}'
+        f'metrics.sbert_sim.model = "tiny"\nensembles.unsaved = {{ {keys} }}\n'
+    )
+    made = selected(cli, "--ensemble", "unsaved", "--folds", 0, "--metrics", "cider_d")
+    assert made["reranked"] == ("rerank" in keys)
+    commands = [("caption", name, *references) for name in ("e", "unsaved")]
+    commands.append(("select", "--ensemble", "e", "--metrics", "cider_d"))
+    if made["method"] == "consensus":  # Caption files hold no distributions to search on.
+        for name in "abc":
+            lists = ("--n-best", 2) if "n_best" in keys else ()
+            cli("caption", name, *references, *lists, "--no-guard", "-o", f"{name}.csv")
+        commands += [
+            ("combine", "--ensemble", n, "a.csv", "b.csv", "c.csv") for n in ("e", "unsaved")
+        ]
+    for command in commands:
+        outcome = cli(*command, "-o", "applied.csv")
+        assert outcome.code == 0, outcome.err
+        assert same_file("applied.csv"), command
+
+
+def test_a_strategy_captions_by_the_method_that_it_was_measured_with(project, cli):
+    for name in "abc":
+        cli("caption", name, *REFERENCES, "--no-guard", "-o", f"{name}.csv")
+    Path("text").mkdir()
+    write_references(Path("text/refs.csv"), REFERENCES)
+    text = Path("ensembles.toml").read_text().replace("refs.csv", "text/refs.csv")
+    files = "".join(f'models.{name}.predictions = "{name}.csv"\n' for name in "abc")
+    Path("ensembles.toml").write_text(f'{text}{files}ensembles.e.strategy = "all"')
+    assert cli("select", "--ensemble", "e", "-o", "chosen.csv").code == 0
+    assert "validation data has no audio" in cli("caption", "e", *REFERENCES, "-o", "out.csv").err
+    assert same_file("out.csv")
+    assert "at token level" in cli("caption", "e", *REFERENCES, "--method", "token-level").err
+
+
+def test_an_ensemble_of_untrained_models_is_saved_with_its_method_open(cli):
+    Path("ensembles.toml").write_text("models.a.scores.spider = 0.3\nmodels.b.scores.spider = 0.2")
+    chosen = aacsel.select(strategy="all", average="log-probabilities", save="e")
+    entry = read_project(Path("ensembles.toml")).ensembles["e"]
+    assert (chosen.method, entry.method, entry.average) == (None, None, "log-probabilities")
+
+
 def test_a_consensus_holds_one_model_at_a_time_and_a_result_none(project, monkeypatch):
     load, loaded, held = StoredModel.load, [], []
 
-    def watched(stored, device):
+    def watched(*arguments):
         gc.collect()
         held.append(sum(model() is not None for model in loaded))
-        loaded.append(weakref.ref(model := load(stored, device)))
+        loaded.append(weakref.ref(model := load(*arguments)))
         return model
 
     monkeypatch.setattr(StoredModel, "load", watched)

@@ -38,6 +38,7 @@ def combine(
     reference_field: flags.ReferenceField = None,
     provenance: flags.Provenance = None,
     config: flags.Config = None,
+    device: flags.Device = "auto",
     scorer: flags.StrategyScorer = "builtin",
     as_json: JsonFlag = False,
 ) -> None:

@@ -36,7 +36,8 @@ class Loader:
             gc.collect()  # A model's objects may refer to each other.
         for member in members:
             if member not in self._held:
-                self._held[member] = member.stored.load(self.processes.device)
+                precision = member.decoding.precision
+                self._held[member] = member.stored.load(self.processes.device, precision)
         return [self._held[member] for member in members]
 
     def __enter__(self) -> Loader:

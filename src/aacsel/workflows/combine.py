@@ -20,6 +20,7 @@ from aacsel.project_file import metric_settings
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.scorer import MetricOptions
 from aacsel.support import settings
+from aacsel.support.devices import metrics_follow_device
 from aacsel.support.processes import Processes
 from aacsel.support.spelling import setting
 from aacsel.workflows import listening
@@ -31,6 +32,7 @@ from aacsel.workflows.pools import listed_entry, project_member, project_members
 log = logging.getLogger(__name__)
 
 
+@metrics_follow_device
 def combine(
     systems: Systems | None = None,
     *,
@@ -51,6 +53,7 @@ def combine(
     audio: str | Path | None = None,
     clap_model: str | Path | None = None,
     partial: bool = False,
+    device: str = "auto",
 ) -> Captions:
     """The consensus of caption files, by clip, with its `provenance`. It needs no references.
 
@@ -81,7 +84,7 @@ def combine(
         if weights is not None or utility is not None:
             raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
         project = replace(project, fields=fields, metrics=with_models(project.metrics))
-        with Loader(Processes("auto")) as loader:
+        with Loader(Processes(device)) as loader:
             entry, consensus = listed_entry(project, ensemble, loader, scorer)
         members = [project_member(project, name, loader) for name in dict.fromkeys(entry.members)]
         _warn_of_token_level(entry, members, ensemble)
