@@ -12,6 +12,8 @@ from .scoring.comparison import ScoreReport as ScoreReport
 from .scoring.contrast import Comparison as Comparison
 from .scoring.scorer import Scorer as Scorer
 from .selection.result import Selection as Selection
+from .support.cache import Cache as Cache
+from .support.devices import metric_device as metric_device
 from .workflows.augment import augment as augment
 from .workflows.caption import caption as caption
 from .workflows.combine import combine as combine

@@ -13,9 +13,12 @@ API_VERSION = 1
 hookimpl = pluggy.HookimplMarker("aacsel")
 
 
-def option(default: Any = MISSING, *, help: str = "") -> Any:
-    """A field of an options dataclass, with the text that `--help` shows for it."""
-    return field(default=default, metadata={"help": help})
+def option(default: Any = MISSING, *, help: str = "", changes_captions: bool = True) -> Any:
+    """A field of an options dataclass, with the text that `--help` shows for it.
+
+    A stopped run still resumes after an edit to a backend's option without `changes_captions`.
+    """
+    return field(default=default, metadata={"help": help}, compare=changes_captions)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,8 @@ class StoredModel:
         A file counts by its size and its times, since a plugin's may be of any size.
         """
         backend, options = self.component(), self.settings()
-        given = [getattr(options, one.name) for one in fields(options)] if options else []
+        named = fields(options) if options else ()
+        given = [getattr(options, one.name) for one in named if one.compare]
         files: list[Path] = []
         if backend.name == HUB_BACKEND and self.has_files:
             with hub.loading(options.model or str(self.path), WHAT_TO_NAME):

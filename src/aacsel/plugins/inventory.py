@@ -206,7 +206,8 @@ def _components(kind: Kind, returned: object) -> list[Component]:
 
 def targets_of(component: Component) -> dict[str, str]:
     """Each object that the component names, by the field that names it."""
-    given = {key: getattr(component, key, None) for key in ("train", "check", "pairwise")}
+    keys = "train", "trainable", "check", "pairwise"
+    given = {key: getattr(component, key, None) for key in keys}
     return {"target": component.target, **{key: name for key, name in given.items() if name}}
 
 
