@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
@@ -14,9 +15,7 @@ _SPECIAL += ["<|audio_bos|>", "<|audio_eos|>"]
 _BYTES = sorted(pre_tokenizers.ByteLevel.alphabet())
 IDS = {token: index for index, token in enumerate([*_BYTES, *_SPECIAL])}
 ENDS = [IDS["<|endoftext|>"], IDS["<|im_end|>"]]
-# transformers 4 lacks the last.
-_ALL_KINDS = ("qwen2_audio", "qwen2_5_omni", "qwen3_omni_moe", "audioflamingo3")
-CHAT_KINDS = tuple(kind for kind in _ALL_KINDS if kind in transformers.CONFIG_MAPPING)
+CHAT_KINDS = ("qwen2_audio", "qwen2_5_omni", "qwen3_omni_moe", "audioflamingo3")
 _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n"
     "{% for part in message.content %}{{ part.text or 'AUDIO' }}{% endfor %}<|im_end|>\n"
@@ -37,7 +36,6 @@ SECONDS = 4
 
 
 def _without_merges(kind, vocabulary):
-    """Through files, which transformers 4 needs."""
     with TemporaryDirectory() as folder:
         Path(folder, "vocab.json").write_text(json.dumps(vocabulary))
         Path(folder, "merges.txt").write_text("#version: 0.2\n")
@@ -180,6 +178,20 @@ def speech_model(kind, folder):
     for part in parts:
         part.save_pretrained(folder)
     return parts
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Gives a kind's folder, network and processors."""
+    made = {}
+
+    def get(kind):
+        if kind not in made:
+            folder = tmp_path_factory.mktemp(kind)
+            made[kind] = folder, *(chat_model if kind in CHAT_KINDS else speech_model)(kind, folder)
+        return made[kind]
+
+    return get
 
 
 def clap_model(folder, fused=False):

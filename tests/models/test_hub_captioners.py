@@ -3,10 +3,13 @@
 import json
 import shutil
 from pathlib import Path
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
 import transformers
+from torch.overrides import TorchFunctionMode
 
 import aacsel
 from aacsel.api import AacselError, Clip
@@ -15,11 +18,12 @@ from aacsel.data.captions import read_predictions
 from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, caption_likelihoods
 from aacsel.decoding.options import DecodingOptions
-from aacsel.models.hub import names
+from aacsel.models.hub import names, weights
 from aacsel.models.loading import StoredModel
 from aacsel.project import read_project
 from aacsel.testing import check_backend
-from hub_models import CHAT_KINDS, ENDS, chat_inputs, chat_model, speech_model
+from hub_models import CHAT_KINDS, ENDS, chat_inputs, speech_model
+from hub_models import saved as saved
 from samples import chirp
 
 TINY = "openai/whisper-tiny"
@@ -27,15 +31,9 @@ SOUNDS = {"a.wav": chirp(1.3, 1), "b.wav": chirp(3.1, 2), "c.wav": chirp(0.6, 3)
 SPLIT = Split("test", [Clip(name, lambda audio=audio: audio) for name, audio in SOUNDS.items()])
 
 
-@pytest.fixture(scope="module")
-def chats(tmp_path_factory):
-    folders = {kind: tmp_path_factory.mktemp(kind) for kind in CHAT_KINDS}
-    return {kind: (folder, *chat_model(kind, folder)) for kind, folder in folders.items()}
-
-
 @pytest.fixture
-def caption(cli, chats):
-    shutil.copytree(chats["qwen2_audio"][0], "qwen")
+def caption(cli, saved):
+    shutil.copytree(saved("qwen2_audio")[0], "qwen")
     for name, audio in SOUNDS.items():
         write_audio(Path("clips", name), audio, "FLOAT")
     return lambda *words: cli("caption", *words, "--max-tokens", 6, "--no-guard")
@@ -74,8 +72,8 @@ def assert_same(ours, theirs):
 
 @pytest.mark.parametrize("beams", [1, 3])
 @pytest.mark.parametrize("kind", CHAT_KINDS)
-def test_a_chat_models_batch_has_the_beams_that_generate_gives_each_clip(chats, kind, beams):
-    folder, network, processor = chats[kind]
+def test_a_chat_models_batch_has_the_beams_that_generate_gives_each_clip(saved, kind, beams):
+    folder, network, processor = saved(kind)
     found = lists_of(StoredModel(folder, options={"prompt": "What is it?"}), beams=beams)
     for name, audio in SOUNDS.items():
         inputs = chat_inputs(processor, audio, "What is it?")
@@ -85,8 +83,8 @@ def test_a_chat_models_batch_has_the_beams_that_generate_gives_each_clip(chats, 
 
 
 @pytest.mark.parametrize("kind", CHAT_KINDS)
-def test_a_chat_models_likelihoods_are_those_of_one_forward_pass(chats, kind):
-    folder, network, processor = chats[kind]
+def test_a_chat_models_likelihoods_are_those_of_one_forward_pass(saved, kind):
+    folder, network, processor = saved(kind)
     texts = {"a.wav": ["a dog", "a door shuts"], "b.wav": ["rain", "a dog"]}
     load = lambda: StoredModel(folder).load("cpu")  # noqa: E731
     found = caption_likelihoods(load, SPLIT, texts, DecodingOptions())
@@ -110,7 +108,8 @@ def test_other_speech_models_decode_as_generate_does(tmp_path, kind):
         assert_same(found[name], generated(network, tokenizer, inputs, 1, 3))
 
 
-def test_the_real_whisper_decodes_and_judges_as_transformers_does():
+@pytest.mark.slow
+def test_the_real_whisper_decodes_and_judges_as_transformers_does(caplog):
     network = transformers.WhisperForConditionalGeneration.from_pretrained(TINY)
     processor = transformers.WhisperProcessor.from_pretrained(TINY)
     tokenizer, split = processor.tokenizer, Split("test", SPLIT.clips[1:2])
@@ -127,6 +126,7 @@ def test_the_real_whisper_decodes_and_judges_as_transformers_does():
     loss = torch.nn.functional.cross_entropy(logits, whole[0, -3:])
 
     model = StoredModel.on_hub(TINY).with_prompt("The sound of").load("cpu")
+    assert "transcribes speech, and does not describe sounds" in caplog.text
     judged = caption_likelihoods(lambda: model, split, {"b.wav": ["a bell"]}, DecodingOptions())
     assert judged["b.wav"] == pytest.approx([-float(loss)], abs=1e-4)
     ours = candidate_lists(lambda: model, split, DecodingOptions(max_tokens=6))
@@ -134,21 +134,143 @@ def test_the_real_whisper_decodes_and_judges_as_transformers_does():
     assert_same(ours["b.wav"], generated(network, tokenizer, inputs, prompt.shape[1], 3, 6))
 
 
-def test_very_short_and_long_clips_are_padded_or_heard_whole(chats):
+def test_very_short_and_long_clips_are_padded_or_heard_whole(saved):
     split = Split("test", [Clip("x", lambda: chirp(0.001)), Clip("y", lambda: chirp(9))])
-    assert list(lists_of(StoredModel(chats["qwen2_5_omni"][0]), split, tokens=2)) == ["x"]
-    if "audioflamingo3" not in chats:
-        pytest.skip("this transformers has no Audio Flamingo 3")
-    assert list(lists_of(StoredModel(chats["audioflamingo3"][0]), split, tokens=2)) == ["x", "y"]
+    assert list(lists_of(StoredModel(saved("qwen2_5_omni")[0]), split, tokens=2)) == ["x"]
+    folder, network, processor = saved("audioflamingo3")
+    # One beam, since `generate` mixes up a clip's windows when it copies them for more.
+    found = lists_of(StoredModel(folder), split, beams=1)
+    inputs = chat_inputs(processor, chirp(9), names.CHAT_PROMPT)
+    skip = inputs.input_ids.shape[1]
+    assert list(found) == ["x", "y"]
+    assert_same(found["y"], generated(network, processor.tokenizer, inputs, skip, 1))
 
 
-def test_a_model_that_is_stored_in_bfloat16_stays_so(chats, tmp_path):
-    folder, network, _ = chats["qwen2_audio"]
+def test_a_model_that_is_stored_in_bfloat16_stays_so(saved, tmp_path):
+    folder, network, _ = saved("qwen2_audio")
     shutil.copytree(folder, tmp_path / "half")
     type(network).from_pretrained(folder, dtype=torch.bfloat16).save_pretrained(tmp_path / "half")
     assert StoredModel(tmp_path / "half").load("cpu").family.network.dtype == torch.bfloat16
     half, whole = (lists_of(StoredModel(one), tokens=1) for one in (tmp_path / "half", folder))
     assert half["a.wav"][0][1] == pytest.approx(whole["a.wav"][0][1], abs=0.2)
+
+
+@pytest.mark.parametrize("kind", ["qwen2_audio", "whisper"])
+def test_a_precision_is_the_type_that_the_weights_are_loaded_in(saved, kind):
+    folder = saved(kind)[0]
+    half, whole = (StoredModel(folder).load("cpu", one) for one in ("bfloat16", "float32"))
+    assert {weight.dtype for weight in half.family.parameters()} == {torch.bfloat16}
+    ours, theirs = (one.start([*SOUNDS.values()]).next_log_probs().exp() for one in (half, whole))
+    torch.testing.assert_close(ours, theirs, atol=0.05, rtol=0)
+
+
+def test_a_large_model_is_spread_over_the_gpus_or_refused_with_the_sizes(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (20e9, 24e9))
+    network = SimpleNamespace(num_parameters=lambda: 8e9)
+    assert weights.device_map("m", network, "cuda", torch.bfloat16) == "cuda"
+    assert weights.device_map("m", network, "cuda", torch.float32) == "auto"
+    with pytest.raises(AacselError, match=r"32\.0 GB, .* 20\.0 GB .* on cuda:1\. Use .*bfloat16"):
+        weights.device_map("m", network, "cuda:1", torch.float32)
+
+
+def with_generation_settings(source, folder, **settings):
+    shutil.copytree(source, folder)
+    file = folder / "generation_config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+    return StoredModel(folder)
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_a_repetition_penalty_is_that_of_generate(saved, tmp_path, beams):
+    folder, network, processor = saved("qwen2_audio")
+    stored = with_generation_settings(folder, tmp_path / "m", repetition_penalty=1.8)
+    network, found = type(network).from_pretrained(stored.path), lists_of(stored, beams=beams)
+    for name, audio in SOUNDS.items():
+        inputs = chat_inputs(processor, audio, names.CHAT_PROMPT)
+        skip = inputs.input_ids.shape[1]
+        assert_same(found[name], generated(network, processor.tokenizer, inputs, skip, beams))
+    assert found != lists_of(StoredModel(folder), beams=beams)
+
+
+def test_generation_settings_that_are_not_used_are_named(saved, tmp_path, caplog):
+    settings = {"do_sample": True, "bad_words_ids": [[5]], "num_beams": 1, "repetition_penalty": 2}
+    with_generation_settings(saved("qwen2_audio")[0], tmp_path / "m", **settings).load("cpu")
+    assert "generation settings do_sample, bad_words_ids." in caplog.text
+
+
+def test_a_downloaded_folder_has_its_models_prompt_or_asks_for_it(caption):
+    whole = "<|audio_bos|><|AUDIO|><|audio_eos|>Generate the caption in English:"
+    Path("qwen/chat_template.jinja").unlink()
+    assert whole in " ".join(caption("qwen", "clips").refusal.split())
+    expected = caption("qwen", "clips", "--prompt", whole, "--json").json["captions"]
+    for copy in ("Qwen2-Audio-7B", "models--Qwen--Qwen2-Audio-7B/snapshots/abc"):
+        shutil.copytree("qwen", copy)
+        assert caption(f"./{copy}", "clips", "--json").json["captions"] == expected
+
+
+def test_a_whisper_captioner_is_known_by_its_architecture(tmp_path):
+    _, _, tokenizer = speech_model("whisper", tmp_path)
+    file = tmp_path / "config.json"
+    file.write_text(file.read_text().replace("ForConditionalGeneration", "ForAudioCaptioning"))
+    model = StoredModel(tmp_path).load("cpu")
+    assert tokenizer.decode(model.family.prompt[1:]) == "clotho > caption: "
+    assert model.caption_tokens == 224
+
+
+def test_a_detailed_answer_is_not_cut_at_thirty_tokens(saved):
+    stored = StoredModel(saved("qwen2_audio")[0]).with_prompt("Describe it in detail.")
+    options, split = DecodingOptions(beam_size=1, min_tokens=200), Split("one", SPLIT.clips[:1])
+    assert len(candidate_lists(lambda: stored.load("cpu"), split, options)["a.wav"][0][0]) > 100
+
+
+class Watcher(TorchFunctionMode):
+    """Notes the calls that wait for a device, and the largest tensor that is made."""
+
+    def __init__(self):
+        super().__init__()
+        self.waits, self.largest = [], 0
+
+    def __torch_function__(self, function, types, arguments=(), named=None):
+        if function.__name__ in {"item", "tolist", "equal", "nonzero", "__bool__", "unique"}:
+            self.waits.append(function.__name__)
+        result = function(*arguments, **named or {})
+        if function.__name__ in {"cat", "index_select", "clone", "new_empty"} and result.ndim == 4:
+            self.largest = max(self.largest, result.shape[2])
+        return result
+
+
+@pytest.mark.parametrize("kind", ["qwen2_audio", "qwen2_5_omni", "audioflamingo3", "whisper"])
+def test_a_step_neither_waits_for_the_device_nor_copies_the_audios_keys(saved, kind):
+    folder = saved(kind)[0]
+    clips, tokens = [0, 0, 1, 1], torch.tensor([40, 41, 42, 43])
+    with torch.inference_mode():
+        hypotheses = StoredModel(folder).load("cpu").start([*SOUNDS.values()][:2])
+        hypotheses.extend_clips(torch.tensor(clips), tokens, clips)
+        with Watcher() as watcher:
+            for rows in (torch.tensor([1, 1, 3, 2]), None):
+                hypotheses.next_scores(2)
+                hypotheses.extend_clips(rows, tokens, clips)
+    assert watcher.waits == []
+    assert watcher.largest <= 2
+
+
+@pytest.mark.parametrize("kind", ["qwen2_audio", "whisper", "moonshine"])
+@torch.no_grad()
+def test_after_any_moves_a_row_has_the_probabilities_of_its_own_tokens(saved, kind):
+    folder = saved(kind)[0]
+    family, random = StoredModel(folder).load("cpu").family, Random(0)
+    features = family.encode([torch.from_numpy(audio.samples) for audio in SOUNDS.values()])
+    hypotheses, paths = family.hypotheses(features), [(clip, []) for clip in range(3)]
+    for step in range(40):
+        rows = [*range(len(paths)), *random.choices(range(len(paths)), k=2)]
+        rows = random.sample(rows, len(rows) if len(rows) < 12 else 12 - step // 10)
+        paths = [(paths[row][0], [*paths[row][1], random.randrange(256)]) for row in rows]
+        hypotheses.extend(torch.tensor(rows), torch.tensor([tokens[-1] for _, tokens in paths]))
+        if step % 13 == 0:
+            alone = [family.logits([features[clip]], [[[*own, 0]]])[-1] for clip, own in paths]
+            expected = torch.stack(alone).log_softmax(dim=1)
+            torch.testing.assert_close(hypotheses.next_log_probs(), expected, atol=2e-3, rtol=0)
 
 
 def test_int8_is_said_once_to_be_ignored(caption):

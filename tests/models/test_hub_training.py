@@ -19,26 +19,15 @@ from aacsel.models.hub.captioners import load_trainable
 from aacsel.models.hub.names import CHAT_PROMPT
 from aacsel.models.loading import StoredModel
 from aacsel.testing import check_trainable
-from hub_models import CHAT_KINDS, IDS, chat_inputs, chat_model, speech_model
+from hub_models import CHAT_KINDS, IDS, chat_inputs
+from hub_models import saved as saved
 from samples import chirp
+from support import REPOSITORY
 
 KINDS = (*CHAT_KINDS, "whisper", "moonshine", "speech_to_text")
 SOUNDS = [chirp(1.3, 1), chirp(3.1, 2), chirp(0.6, 3)]
 WAVES = [torch.from_numpy(audio.samples) for audio in SOUNDS]
 SPLIT = Split("test", [Clip(str(n), lambda audio=audio: audio) for n, audio in enumerate(SOUNDS)])
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    made = {}
-
-    def get(kind):
-        if kind not in made:
-            folder = tmp_path_factory.mktemp(kind)
-            made[kind] = folder, *(chat_model if kind in CHAT_KINDS else speech_model)(kind, folder)
-        return made[kind]
-
-    return get
 
 
 def trainable(folder, prompt=None, **tuning):
@@ -237,3 +226,10 @@ def test_an_adapter_records_its_base_and_prompt_and_can_go_on_or_be_merged(saved
     (tmp_path / "adapter_config.json").write_text(json.dumps(config))
     with pytest.raises(AacselError, match=r"its base model .*moved is not there"):
         StoredModel(tmp_path).load("cpu")
+
+
+def test_a_stored_adapter_keeps_its_prompt_and_weights(monkeypatch):
+    monkeypatch.chdir(REPOSITORY / "tests/stored/adapter-1")
+    expected = json.loads(Path("first_tokens.json").read_text())
+    (found,) = StoredModel(Path("adapter")).load("cpu").start([chirp(1)]).next_log_probs()
+    assert found[[*map(int, expected)]].tolist() == pytest.approx([*expected.values()], abs=1e-3)

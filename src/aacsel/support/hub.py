@@ -80,7 +80,7 @@ def model_folder(source: str | Path, *needs: str, weights: bool = True) -> Path:
         hf_hub_download(name, file)
     folder = Path(hf_hub_download(name, config)).parent
     if weights and not _has_weights(folder):
-        for file in weight_files(folder, listed):
+        for file in _weight_files(folder, listed):
             hf_hub_download(name, file)
     return folder
 
@@ -100,7 +100,7 @@ def _listed_files(name: str, tries: int) -> list[str]:
     return [file.rfilename for file in info.siblings or ()]
 
 
-def weight_files(folder: Path, listed: Collection[str]) -> list[str]:
+def _weight_files(folder: Path, listed: Collection[str]) -> list[str]:
     """The files that transformers reads the weights from, if a repository has those `listed`."""
     for name in _WEIGHTS:
         if name in listed:
@@ -112,13 +112,8 @@ def weight_files(folder: Path, listed: Collection[str]) -> list[str]:
 
 
 def _has_weights(folder: Path) -> bool:
-    files = weight_files(folder, [file.name for file in folder.iterdir()])
+    files = _weight_files(folder, [file.name for file in folder.iterdir()])
     return bool(files) and all((folder / file).is_file() for file in files)
-
-
-def config_file(source: str) -> Path:
-    """A folder's own, or a copy of the hub's, whose path names the repository's commit."""
-    return model_folder(source, weights=False) / CONFIG_FILE
 
 
 @contextmanager

@@ -23,10 +23,15 @@ from torch.nn import functional
 from aacsel.api import AacselError
 from aacsel.models.encoders.base import Augment, Encoder, pooled
 from aacsel.models.sizes import HubChoice, HubSize
+from aacsel.support import hub
 
 _STEP_SECONDS = 0.32
 """What a step lasts by default, as CNN14's does."""
 _SHORTEST_SECONDS = 0.1
+_ADVICE = (
+    "For the encoder, give a Hugging Face name such as openai/whisper-tiny, a folder saved with "
+    "its feature extractor, or a file that exists."
+)
 # What an encoder has no use for, and what could make transformers fetch code or other files.
 _IRRELEVANT = re.compile(
     r"_.*|id2label|label2id|.*suppress_tokens|forced_decoder_ids|mel_filters|(torch_)?dtype"
@@ -176,8 +181,8 @@ class Whisper(HubEncoder):
         x = x + network.embed_positions.weight[: x.shape[1]]
         states = [functional.dropout(x, self.config.dropout, self.training)]
         for layer in network.layers:
-            x = layer(states[-1], None, layer_head_mask=None)
-            states.append(x[0] if isinstance(x, tuple) else x)  # Before transformers 5.
+            x = layer(states[-1], None)
+            states.append(x[0] if isinstance(x, tuple) else x)  # In early releases of version 5.
         states[-1] = network.layer_norm(states[-1])
         return [states[layer] for layer in self.size.layers]
 
@@ -338,10 +343,9 @@ FAMILIES: dict[str, type[HubEncoder]] = {
 
 def hub_size(source: str, choice: HubChoice) -> HubSize:
     """What a name or folder holds, with the recipe's choices. No weights are fetched or read."""
-    try:
-        table, _ = transformers.PretrainedConfig.get_config_dict(source)
-    except Exception as error:  # The classes vary with the versions of transformers and its hub.
-        raise _unloadable(source, error) from error
+    with hub.loading(source, _ADVICE):
+        folder = hub.model_folder(source, hub.EXTRACTOR, weights=False)
+        table, _ = transformers.PretrainedConfig.get_config_dict(folder)
     kind = str(table.get("model_type")).removesuffix("_audio_model")
     if kind not in FAMILIES:
         raise AacselError(
@@ -349,13 +353,10 @@ def hub_size(source: str, choice: HubChoice) -> HubSize:
             f"run. Choose one of the types {', '.join(FAMILIES)}, or store its features."
         )
     family, table = FAMILIES[kind], _relevant(table.get("audio_config", table))
-    try:
+    with hub.loading(source, _ADVICE):
         depth = family.depth(family.configuration(kind, table))
-        extractor, _ = getattr(transformers, family.extractor_class).get_feature_extractor_dict(
-            source
-        )
-    except Exception as error:
-        raise _unloadable(source, error) from error
+        extractor_class = getattr(transformers, family.extractor_class)
+        extractor, _ = extractor_class.get_feature_extractor_dict(folder)
     if wrong := [layer for layer in choice.layers if not 1 <= abs(layer) <= depth]:
         raise AacselError(
             f"The encoder {source!r} has no layer {wrong[0]}. Under [encoder], choose layers from "
@@ -376,35 +377,18 @@ def new_hub_encoder(size: HubSize) -> HubEncoder:
 
 def read_hub_encoder(source: str, size: HubSize) -> HubEncoder:
     family = FAMILIES[size.kind]
-    try:
+    with hub.loading(source, _ADVICE):
         network, missing = family.published(source, size)
-    except Exception as error:
-        raise _unloadable(source, error) from error
-    if missing:
-        raise _unloadable(source, f"its weights lack {missing[0]}")
+        if missing:
+            raise ValueError(f"its weights lack {missing[0]}")
     return family(size, network).eval()
 
 
 def _from_pretrained(network_class: Any, source: str, config: Any) -> tuple[Any, list[str]]:
-    # It would list the decoder's or the classifier's weights as unused.
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
-    try:
-        network, report = network_class.from_pretrained(
-            source, config=config, dtype=torch.float32, output_loading_info=True
-        )
-    finally:
-        transformers.logging.set_verbosity(verbosity)
+    options = {"config": config, "dtype": torch.float32, "output_loading_info": True}
+    network, report = hub.pretrained(network_class, hub.model_folder(source), **options)
     return network, sorted(report["missing_keys"])
 
 
 def _relevant(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: deepcopy(table[key]) for key in table if not _IRRELEVANT.fullmatch(key)}
-
-
-def _unloadable(source: str, cause: object) -> AacselError:
-    first_line = str(cause).strip().partition("\n")[0].rstrip(".")
-    return AacselError(
-        f"The encoder {source!r} cannot be loaded: {first_line}. Give a Hugging Face name such as "
-        "openai/whisper-tiny, a folder saved with its feature extractor, or a file that exists."
-    )

@@ -86,28 +86,39 @@ class _Files:
                 f"models and Audio Flamingo 3. {names.WHAT_TO_NAME}"
             )
         self.processors = [hub.pretrained(part, self.folder) for part in parts]
-        if model.prompt is None and table.get("architectures") == ["WhisperForAudioCaptioning"]:
-            model = replace(model, prompt=names.CLOTHO_PROMPT)
-        if kind == "qwen2_audio" and not (model.gigabytes or model.before_prompt):
-            self._require_chat_or_whole_prompt(model)
-        self.model, self.adapter = model, Adapter(model.adapter) if model.adapter else None
+        self.model = model if model.gigabytes else self._with_known_prompt(model, table)
+        self.adapter = Adapter(model.adapter) if model.adapter else None
 
-    def _require_chat_or_whole_prompt(self, model: PublicModel) -> None:
-        """transformers gives Qwen2-Audio a chat template even where its files have none."""
-        files = [*self.folder.glob("chat_template.*"), *self.folder.glob("*r_config.json")]
-        chats = any(re.search(rb"{%.*<\|AUDIO\|>", one.read_bytes(), re.DOTALL) for one in files)
-        if not chats and "<|AUDIO|>" not in (model.prompt or ""):
+    def _with_known_prompt(self, model: PublicModel, table: dict[str, Any]) -> PublicModel:
+        """A copy of a public captioner under another name must not lose its prompt in silence."""
+        prompt, advice = model.prompt, ""
+        if prompt is None and table.get("architectures") == ["WhisperForAudioCaptioning"]:
+            prompt = names.CLOTHO_PROMPT
+        if prompt is None and table.get("enable_audio_output") is False:
+            advice = "Qwen3-Omni's captioner takes an empty one."
+        is_whole_input = model.before_prompt or "<|AUDIO|>" in (prompt or "")
+        if table["model_type"] == "qwen2_audio" and not (is_whole_input or self._has_template()):
             base = names.SHORT_NAMES["qwen2-audio"]
-            raise AacselError(
-                f"{model.name}: has no chat template for audio, so give its whole input as "
-                f"{setting('prompt')}. Qwen2-Audio-7B's is '{base.before_prompt}{base.prompt}'."
+            advice = (
+                f"It has no chat template. Qwen2-Audio-7B's is {base.before_prompt}{base.prompt}"
             )
+        if advice:
+            raise AacselError(
+                f"{model.name}: its prompt is not known. Give its folder the name of its "
+                f"repository, or give {setting('prompt')}. {advice}"
+            )
+        return replace(model, prompt=prompt)
+
+    def _has_template(self) -> bool:
+        """transformers gives Qwen2-Audio one for audio even where its files have none."""
+        templates = [file.read_text("utf-8") for file in self.folder.glob("chat_template.*")]
+        return "<|AUDIO|>" in f"{templates} {self.processors[0].tokenizer.chat_template}"
 
     def dtype(self, precision: str, device: str) -> torch.dtype:
         """By default, a chat model keeps the type that it is stored in."""
         stored = self.config.dtype or self.config.get_text_config().dtype
-        if self.chat and precision in ("auto", "int8") and stored:
-            return getattr(torch, stored) if isinstance(stored, str) else stored  # type: ignore[no-any-return]
+        if self.chat and precision in ("auto", "int8") and isinstance(stored, torch.dtype):
+            return stored
         halved = resolved_precision(precision, device) == "bfloat16"
         return torch.bfloat16 if halved else torch.float32
 
@@ -138,7 +149,8 @@ def load(path: Path, device: str, options: HubOptions) -> HubCaptioner:
         name = digest([_FEATURES_VERSION, transformers.__version__, encoder.identity(), str(dtype)])
     if precision == "int8":
         log.warning("int8 is only for aacsel's own models, so a Hugging Face model ignores it.")
-    if not adapter and _TRANSCRIBER.fullmatch(names.repository_name(model.name)):
+    is_tuned = adapter or (files.folder / names.PROMPT_FILE).exists()
+    if not is_tuned and _TRANSCRIBER.fullmatch(names.repository_name(model.name)):
         log.warning(
             "%s transcribes speech, and does not describe sounds. For captions, use "
             "whisper-small-captioning, or train it on captions.",
@@ -235,6 +247,7 @@ class HubTrainable(nn.Module):
             config.base_model_name_or_path = str(base.resolve()) if base.is_dir() else name
             embeddings = bool(files.adapter and files.adapter.changes_base)
             adapted.save_pretrained(folder, save_embedding_layers=embeddings)
+            (folder / "README.md").unlink(missing_ok=True)  # A model card with nothing filled in.
         else:
             for part in (self.family.network, *files.processors):
                 part.save_pretrained(folder)

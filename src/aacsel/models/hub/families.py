@@ -272,10 +272,9 @@ class Chat(Family):
     def _audio_features(self, mels: Tensor, frames: list[int]) -> Tensor:
         """[steps, width]: those of all windows, one after another."""
         found = self.network.get_audio_features(mels, _heard(frames, mels.shape[2], mels.device))
-        output: Tensor = (
-            found if isinstance(found, Tensor) else found.get("pooler_output", found[0])
-        )
-        return output
+        pooled = getattr(found, "pooler_output", None)  # Audio Flamingo's, after its projector.
+        features: Tensor = found.last_hidden_state if pooled is None else pooled
+        return features
 
 
 def _heard(frames: Sequence[int], longest: int, device: torch.device) -> Tensor:
@@ -314,7 +313,7 @@ class Qwen25Omni(Chat):
         # Its extractor pads to five minutes, of which only one window's length reaches a frame.
         samples = min(max(map(len, waves)) + 2 * self.extractor.n_fft, self.extractor.n_samples)
         mels, frames = self._log_mels([[wave] for wave in waves], samples, augment)
-        return self._audio_features(mels, frames).split([*map(_steps, frames)])
+        return [*self._audio_features(mels, frames).split([*map(_steps, frames)])]
 
 
 class Qwen3Omni(Chat):

@@ -6,7 +6,6 @@ Nothing here imports torch.
 from __future__ import annotations
 
 import json
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -96,7 +95,7 @@ def repository_name(source: str) -> str:
     """Without the owner and in lower case, also for a folder that it was downloaded to."""
     path = Path(source).resolve()
     name = path.parts[-3] if path.parent.name == "snapshots" else path.name
-    return re.split("--|_", name.lower())[-1]
+    return name.lower().rpartition("--")[2]
 
 
 def located(source: str | Path) -> PublicModel:

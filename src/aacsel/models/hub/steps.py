@@ -50,7 +50,7 @@ def attention_mask(seen: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def encoder_output(features: Tensor) -> Any:
-    output: Any = BaseModelOutput(features[None])  # type: ignore[arg-type]
+    output: Any = BaseModelOutput(features[None])
     output.attention_mask = None  # Moonshine's decoder asks for it.
     return output
 
@@ -122,7 +122,7 @@ class _Steps:
         raise NotImplementedError
 
 
-class _AppendedCache(DynamicCache):
+class _AppendedCache(DynamicCache):  # type: ignore[misc]
     """Keys and values in buffers with room to spare, where transformers' copies all each step."""
 
     def __init__(self) -> None:

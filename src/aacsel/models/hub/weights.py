@@ -28,7 +28,7 @@ def read_network(kind: Any, name: str, config: Any, device: str, dtype: torch.dt
     """On the device "meta" it has only its shapes, and no weights are fetched."""
     if device == "meta":
         return _blank(kind, config).to(dtype)
-    devices = _device_map(name, _blank(kind, config), device, dtype) if "cuda" in device else device
+    devices = device_map(name, _blank(kind, config), device, dtype) if "cuda" in device else device
     folder = hub.model_folder(name, "generation_config.json")
     return hub.pretrained_network(kind, folder, dtype=dtype, device_map=devices)
 
@@ -39,7 +39,7 @@ def _blank(kind: Any, config: Any) -> Any:
         return build(deepcopy(getattr(config, "thinker_config", config)))
 
 
-def _device_map(name: str, blank: Any, device: str, dtype: torch.dtype) -> str:
+def device_map(name: str, blank: Any, device: str, dtype: torch.dtype) -> str:
     """One GPU if the weights fit on it. Else all of them, unless `device` has a number."""
     torch.cuda.empty_cache()
     gpus = [device] if ":" in device else [f"cuda:{n}" for n in range(torch.cuda.device_count())]
