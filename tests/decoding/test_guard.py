@@ -136,6 +136,8 @@ def test_cut_and_empty_captions_are_counted_though_the_guard_trims_them(caplog):
     assert not caplog.text
     listed(Scripted({"": 1}), clips[:1], DecodingOptions())
     assert "1 of 1 caption, such as that of x, is empty" in caplog.text
+    listed(Scripted({"a dog barks " * 6 + "loudly": 1}), clips, DecodingOptions())
+    assert "are caught in a loop" in caplog.text
 
 
 def test_a_model_sets_its_own_limit_of_tokens():

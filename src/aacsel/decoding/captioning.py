@@ -17,6 +17,7 @@ from aacsel.data.split import Split
 from aacsel.decoding import guard
 from aacsel.decoding.options import DecodingOptions
 from aacsel.models.loading import Model
+from aacsel.scoring import broken
 from aacsel.support import progress
 from aacsel.support.cache import digest
 from aacsel.support.processes import Processes
@@ -106,6 +107,7 @@ def _count_failures(captions: Mapping[str, tuple[str, bool]]) -> None:
     kinds = {
         f"cut off at the limit of tokens. Raise {setting('max_tokens')}": lambda _, cut: cut,
         "empty": lambda text, _: not text.strip(),
+        "caught in a loop": lambda text, _: broken.loops(text),
     }
     for what, holds in kinds.items():
         if clips := [clip for clip, caption in captions.items() if holds(*caption)]:

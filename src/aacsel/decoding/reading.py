@@ -15,8 +15,9 @@ from aacsel.data.features import model_input, nominal_seconds
 from aacsel.data.windows import Excerpt
 from aacsel.decoding.decoder import Decoder
 from aacsel.models.runtime import longest_first
+from aacsel.support.processes import usable_cores
 from aacsel.support.spelling import setting
-from aacsel.support.threads import cores, mapped, one_ahead
+from aacsel.support.threads import mapped, one_ahead
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def batches(clips: Sequence[Clip], decoder: Decoder, faults: list[str]) -> Gener
     if not all(isinstance(clip.audio, Path | Excerpt | None) for clip in clips):
         yield from grouped(map(load, clips))
         return
-    threads = min(cores(), _MOST_THREADS)
+    threads = min(usable_cores(), _MOST_THREADS)
     with ExitStack() as stack:
         results = stack.enter_context(closing(mapped(load, clips, threads)))
         yield from stack.enter_context(closing(one_ahead(grouped(results))))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,11 +11,6 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-
-def cores() -> int:
-    """Those that this process may use, which a cluster's job may have fewer of than its node."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def mapped(function: Callable[[T], U], items: Iterable[T], threads: int) -> Generator[U]:
