@@ -35,10 +35,10 @@ def padded(clips):
     return pad_sequence(waves, True), torch.tensor([len(wave) for wave in waves])
 
 
-def loader(clips, device):
+def loader(clips, size, collate, pinned=False):
     by_length = sorted(clips, key=lambda clip: clip.audio.stat().st_size)
-    options = {"pin_memory": device != "cpu", "persistent_workers": True}
-    return DataLoader(by_length, PEER_BATCH, num_workers=PEER_WORKERS, collate_fn=padded, **options)
+    options = {"num_workers": PEER_WORKERS, "pin_memory": pinned, "persistent_workers": True}
+    return DataLoader(by_length, size, collate_fn=collate, **options)
 
 
 @torch.inference_mode()
@@ -71,7 +71,9 @@ def compare(clips, preset, device):
     members = list(random_models.members(clips, preset, device))
     cnn14 = PlainCnn14(members[0].encoder).to(device, memory_format=torch.channels_last).eval()
     half, few = clips[: len(clips) // 2], clips[: max(1, len(clips) // 8)]
-    batches, few_batches = loader(half, device), loader(few, device)
+    batches, few_batches = (
+        loader(some, PEER_BATCH, padded, device != "cpu") for some in (half, few)
+    )
     print(f"{'':<24}{'clips a s':>10}{'peer':>8}{'speed-up':>10}")
     for precision in ("float32", "bfloat16"):
         for member in members:
@@ -87,6 +89,24 @@ def compare(clips, preset, device):
             print(
                 f"{name + ', ' + precision:<24}{found:>10.0f}{theirs:>8.0f}{found / theirs:>9.1f}x"
             )
+
+
+def chat_inputs(processor, clips):
+    waves = [plain_wave(clip, CHAT_RATE).numpy() for clip in clips]
+    options = {"sampling_rate": CHAT_RATE, "padding": True, "return_tensors": "pt"}
+    return processor(text=[PROMPT] * len(clips), audio=waves, **options)
+
+
+def compare_chat(clips, device):
+    captioner, network, processor = random_chat_captioner(device, small=device == "cpu")
+    batches = loader(clips, CHAT_BATCH, partial(chat_inputs, processor))
+    options = {"num_beams": OPTIONS.beam_size, "min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+
+    def plain():
+        for inputs in batches:
+            network.generate(**inputs.to(device, network.dtype), **options).tolist()
+
+    show("7B chat, bfloat16", speed(partial(ours, captioner, clips), clips), speed(plain, clips))
 
 
 def main():
