@@ -7,6 +7,7 @@ tokens. aacsel runs with the defaults of `caption`, at each precision. The peer 
 user writes: a DataLoader whose eight workers read and resample, batches of 64 clips of like length,
 a batched CNN14 and `generate`, at the same precision. Its workers have started before it is timed.
 Five members stand against five runs of the peer. Each figure follows a warm-up on the same clips.
+Last comes Qwen2-Audio-7B, against its own processor and `generate` in batches of 16.
 """
 
 import argparse
@@ -19,7 +20,16 @@ from pathlib import Path
 
 import random_models
 import torch
-from random_models import MEMBERS, OPTIONS, PlainCnn14, generate, generated_clips, plain_wave
+from chat_model import PROMPT, random_chat_captioner
+from random_models import (
+    MEMBERS,
+    OPTIONS,
+    TOKENS,
+    PlainCnn14,
+    generate,
+    generated_clips,
+    plain_wave,
+)
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
@@ -27,6 +37,7 @@ from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, joined
 
 SAMPLES, PEER_BATCH, PEER_WORKERS = 50, 64, 8
+CHAT_RATE, CHAT_BATCH = 16_000, 16
 SAMPLES_A_FEATURE = 320 * 32
 
 
@@ -67,6 +78,10 @@ def speed(run, clips):
     return len(clips) / (time.perf_counter() - start)
 
 
+def show(name, found, theirs):
+    print(f"{name:<24}{found:>10.1f}{theirs:>8.1f}{found / theirs:>9.1f}x")
+
+
 def compare(clips, preset, device):
     members = list(random_models.members(clips, preset, device))
     cnn14 = PlainCnn14(members[0].encoder).to(device, memory_format=torch.channels_last).eval()
@@ -86,9 +101,7 @@ def compare(clips, preset, device):
             ("five members", speed(partial(ours, five, half), half), plain / MEMBERS),
             (f"{SAMPLES} samples", speed(partial(ours, one, few, SAMPLES), few), sampling),
         ):
-            print(
-                f"{name + ', ' + precision:<24}{found:>10.0f}{theirs:>8.0f}{found / theirs:>9.1f}x"
-            )
+            show(f"{name}, {precision}", found, theirs)
 
 
 def chat_inputs(processor, clips):
@@ -104,7 +117,7 @@ def compare_chat(clips, device):
 
     def plain():
         for inputs in batches:
-            network.generate(**inputs.to(device, network.dtype), **options).tolist()
+            network.generate(**inputs.to(device).to(network.dtype), **options).tolist()
 
     show("7B chat, bfloat16", speed(partial(ours, captioner, clips), clips), speed(plain, clips))
 
@@ -117,7 +130,9 @@ def main():
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         os.environ["AACSEL_HOME"] = home
-        compare(generated_clips(arguments.clips, Path(home)), arguments.preset, arguments.device)
+        clips = generated_clips(arguments.clips, Path(home))
+        compare(clips, arguments.preset, arguments.device)
+        compare_chat(clips[: max(1, len(clips) // 32)], arguments.device)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
+import soundfile
 import torch
 import torchaudio
 from tokenizers import Tokenizer, models
@@ -110,13 +111,11 @@ class PlainCnn14(nn.Module):
         return self.blocks[-1](x).mean(dim=3).mT
 
 
-def plain_wave(clip):
+def plain_wave(clip, rate=RATE):
     """Read as floats, and resampled with torchaudio's defaults."""
-    import soundfile
-
     with soundfile.SoundFile(clip.audio) as file:
         samples = file.read(file.frames, "float32", always_2d=True).mean(axis=1)
-        return torchaudio.functional.resample(torch.from_numpy(samples), file.samplerate, RATE)
+        return torchaudio.functional.resample(torch.from_numpy(samples), file.samplerate, rate)
 
 
 def generate(model, features, mask, **options):
