@@ -132,9 +132,9 @@ def test_caption_combine_and_select_agree_for_every_combiner(cli, models, instal
     if made["method"] == "consensus":  # Caption files hold no distributions to search on.
         for name in "abc":
             lists = ("--n-best", 2) if "n_best" in keys else ()
-            cli("caption", name, *references, *lists, "--no-guard", "-o", f"{name}.csv")
+            cli("caption", name, *references, *lists, "--no-guard", "-o", f"{name}.json")
         commands += [
-            ("combine", "--ensemble", n, "a.csv", "b.csv", "c.csv") for n in ("e", "unsaved")
+            ("combine", "--ensemble", n, "a.json", "b.json", "c.json") for n in ("e", "unsaved")
         ]
     for command in commands:
         outcome = cli(*command, "-o", "applied.csv")
@@ -144,11 +144,11 @@ def test_caption_combine_and_select_agree_for_every_combiner(cli, models, instal
 
 def test_a_strategy_captions_by_the_method_that_it_was_measured_with(project, cli):
     for name in "abc":
-        cli("caption", name, *REFERENCES, "--no-guard", "-o", f"{name}.csv")
+        cli("caption", name, *REFERENCES, "--no-guard", "-o", f"{name}.json")
     Path("text").mkdir()
     write_references(Path("text/refs.csv"), REFERENCES)
     text = Path("ensembles.toml").read_text().replace("refs.csv", "text/refs.csv")
-    files = "".join(f'models.{name}.predictions = "{name}.csv"\n' for name in "abc")
+    files = "".join(f'models.{name}.predictions = "{name}.json"\n' for name in "abc")
     Path("ensembles.toml").write_text(f'{text}{files}ensembles.e.strategy = "all"')
     assert cli("select", "--ensemble", "e", "-o", "chosen.csv").code == 0
     assert "validation data has no audio" in cli("caption", "e", *REFERENCES, "-o", "out.csv").err
