@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from aacsel.api import AacselError, Clip
+from aacsel.data.path_words import split_named
 from aacsel.support.settings import counted
+from aacsel.support.spelling import either
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +137,8 @@ class Listing:
 def _say_left_out(names: Sequence[str], why: str, level: int = logging.WARNING) -> None:
     shown = [os.fsencode(name).decode(errors="backslashreplace") for name in names]
     if len(shown) > _MOST_NAMED and not log.isEnabledFor(logging.DEBUG):
-        shown[_MOST_NAMED:] = [f"and {len(shown) - _MOST_NAMED} more, which --debug names"]
+        how = either(", which --debug names")
+        shown[_MOST_NAMED:] = [f"and {len(shown) - _MOST_NAMED} more{how}"]
     if shown:
         count = counted(len(names), "entry", "entries")
         log.log(level, "Left out %s %s: %s", count, why, ", ".join(shown))
@@ -182,6 +185,15 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # A link that leads back to itself, or somewhere closed.
         return False
+
+
+def split_folders(folder: Path, table: Path | None) -> list[Path]:
+    """Where to look for a table's clips: first in the subfolder that is named for its split."""
+    split = table and split_named(table.stem)
+    own = [
+        e.name for e in children(folder) if split and _is_folder(e) and split_named(e.name) == split
+    ]
+    return [folder / own[0], folder] if len(own) == 1 else [folder]
 
 
 def require_folder(audio: Path | None, named_by: Path) -> None:

@@ -16,7 +16,7 @@ from aacsel.api import AacselError, Clip
 from aacsel.data import audiocaps
 from aacsel.data.captions import read_clips
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.folders import audio_by_stem, child, require_folder, stem
+from aacsel.data.folders import audio_by_stem, child, require_folder, split_folders, stem
 from aacsel.data.matching import match_audio
 from aacsel.data.tables import read_columns
 from aacsel.support import settings
@@ -50,7 +50,10 @@ def _with_audio(path: Path, folder: Path | None, fields: FieldNames = INFERRED) 
     files = {clip.name: file for clip in clips if (file := find(clip))}
     # Only a folder that is known to hold this split is searched: names repeat between splits.
     if folder is not None and len(files) < len(clips):
-        files = match_audio(folder, [clip.name for clip in clips]) | files
+        for place in split_folders(folder, path):
+            if len(found := match_audio(place, [clip.name for clip in clips])) > len(clips) / 2:
+                break
+        files = found | files
     return [replace(clip, audio=files.get(clip.name)) for clip in clips]
 
 

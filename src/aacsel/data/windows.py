@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from aacsel.api import AacselError, Audio, Clip
@@ -42,7 +43,7 @@ class Excerpt:
         return (self.end - self.start) / self.rate
 
     def __call__(self) -> Audio:
-        where = f"{self.path} from {_decimal(self.start / self.rate)} s"
+        where = f"{self.path} from {round(self.start / self.rate, 3):.10g} s"
         return checked_audio(self.streams(self.path).read(self.start, self.end), self.rate, where)
 
 
@@ -87,10 +88,7 @@ def _blocks_of(path: Path) -> Iterator[Block]:
 
 
 def in_windows(recordings: Sequence[Clip], seconds: float) -> dict[Clip, Window]:
-    """Each window as a clip, named as a media fragment is: `street.wav#t=10,20`.
-
-    A recording without a readable header is named and skipped.
-    """
+    """Each window as a clip. A recording without a readable header is named and skipped."""
     windows: dict[Clip, Window] = {}
     faults, streams = [], lru_cache(_OPEN_RECORDINGS)(_Stream)
     for recording in recordings:
@@ -120,14 +118,8 @@ def _windows_of(
         raise AacselError(f"{path}: makes over {MAX_WINDOWS:,} windows. Use a longer {window}.")
     edges = [min(frames, round(index * seconds * rate)) for index in range(count + 1)]
     times = [round(time, 3) for time in (*(i * seconds for i in range(count)), frames / rate)]
+    windows = [Window(recording.name, *pair) for pair in pairwise(times)]
     return {
-        Clip(
-            f"{recording.name}#t={_decimal(times[i])},{_decimal(times[i + 1])}",
-            Excerpt(path, rate, edges[i], edges[i + 1], streams),
-        ): Window(recording.name, times[i], times[i + 1])
-        for i in range(count)
+        Clip(window.name, Excerpt(path, rate, start, end, streams)): window
+        for window, (start, end) in zip(windows, pairwise(edges), strict=True)
     }
-
-
-def _decimal(seconds: float) -> str:
-    return f"{seconds:.3f}".rstrip("0").removesuffix(".")

@@ -11,6 +11,7 @@ from aacsel.api import AacselError
 from aacsel.data.captions import MAX_LIST_LENGTH, Captions, Predictions, every_clip, usually_named
 from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
+from aacsel.data.path_words import spelling_free, system_parts
 from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.ensemble import Ensemble, consensus_of
 from aacsel.ensembles.entry import CONSENSUS, TOKEN_LEVEL, EnsembleEntry
@@ -26,7 +27,6 @@ from aacsel.support.spelling import setting
 from aacsel.workflows import listening
 from aacsel.workflows.inputs import Systems, are_named, on_same_clips, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs, write_captions
-from aacsel.workflows.path_words import spelling_free, system_parts
 from aacsel.workflows.pools import listed_entry, project_member, project_members, project_splits
 
 log = logging.getLogger(__name__)

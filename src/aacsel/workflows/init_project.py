@@ -14,6 +14,7 @@ from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.folders import audio_files
 from aacsel.data.matching import examples, match_names, mostly_match
+from aacsel.data.path_words import TRAINING, name_key, spelling_free, system_parts, whole_words
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.project_file import PROJECT_FILE
 from aacsel.scoring.sanity import agreeing_references
@@ -21,7 +22,6 @@ from aacsel.support import settings
 from aacsel.support.files import STANDARD_STREAM, write_text
 from aacsel.support.spelling import setting
 from aacsel.workflows.draft import Draft, DraftModel, DraftSplit
-from aacsel.workflows.path_words import TRAINING, name_key, spelling_free, system_parts, whole_words
 from aacsel.workflows.survey import Found, Survey, as_references
 
 log = logging.getLogger(__name__)
@@ -204,16 +204,13 @@ def _draft_split(
     holders = [file for file in group.files if file.references]
     plain = [file for file in holders if not file.predictions]
     holders = [file for file in plain if file.is_named_references] or plain or holders
-    first, *others = [given] if given and given.references else holders or [None]
-    for other in others:
-        if (
-            first
-            and other
-            and not all(agreeing_references(first.references, other.references).values())
-        ):
+    holders = [given] if given and given.references else holders
+    first = holders[0] if holders else None
+    for other in holders[1:]:
+        if not all(agreeing_references(holders[0].references, other.references).values()):
             raise AacselError(
-                f"{first.path} and {other.path} hold different references for the same clips. "
-                f"Name the right one with {setting('refs')} or {setting('test')}."
+                f"{holders[0].path} and {other.path} hold different references for the same "
+                f"clips. Name the right one with {setting('refs')} or {setting('test')}."
             )
     clips = group.files[0].clips
     folders = [given] if given and given.path.is_dir() else list(filter(group.fits, audio))
@@ -233,7 +230,7 @@ def _draft_split(
 
 def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, Found]:
     """Each by the shortest end of its path that no other has. A model's only file has its name."""
-    owners = {}
+    owners: dict[Found, Found] = {}
     for folder in sorted(folders, key=lambda folder: len(folder.parts)):
         inside = [file for file in files if file.path.is_relative_to(folder.path)]
         owners |= {file: folder for file in inside if len(inside) == 1}

@@ -18,7 +18,7 @@ from pathlib import Path
 from aacsel.api import AacselError
 from aacsel.data import captions as caption_files
 from aacsel.data.provenance import Captions
-from aacsel.data.subtitles import is_subtitle_file, subtitle_text
+from aacsel.data.subtitles import is_subtitle_file
 from aacsel.project_file import PROJECT_FORMAT, project_path
 from aacsel.report.tables import spreadsheet_text
 from aacsel.support.files import STANDARD_STREAM, write_text
@@ -73,11 +73,15 @@ def check_outputs(
         listed = _project_paths(project_path(config), models)
         if any(_is_same(path, other) for other in (*_paths_in(inputs), *listed)):
             raise AacselError(f"{path}: is also an input, and would be lost. Name another file.")
-        if not _holds(path, kind):
-            raise AacselError(
-                f"{path}: is not aacsel's {kind} file, and would be lost. Name another file, or "
-                "delete this one first."
-            )
+        _require_own_kind(path, kind)
+
+
+def _require_own_kind(path: Path, kind: str) -> None:
+    if path != STANDARD_STREAM and path.is_file() and not _holds(path, kind):
+        raise AacselError(
+            f"{path}: is not aacsel's {kind} file, and would be lost. Name another file, or delete "
+            "this one first."
+        )
 
 
 def _is_same(file: Path, other: Path) -> bool:
@@ -128,9 +132,8 @@ def _project_paths(project: Path, writers: Sequence[object]) -> list[Path]:
 
 
 def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
-    """Write JSON if the name ends in .json, else the DCASE submission CSV."""
-    if Path(path).is_file() and not _holds(Path(path), "captions"):
-        check_outputs(captions=path)
+    """Write JSON or subtitles if the name ends as theirs do, else the DCASE submission CSV."""
+    _require_own_kind(Path(path), "captions")
     caption_files.write_predictions(path, captions, **about)
 
 
@@ -139,10 +142,7 @@ def write_captions(
 ) -> None:
     write_provenance(captions, provenance)
     if output is not None:
-        if captions.windows and is_subtitle_file(output):
-            write_text(Path(output), subtitle_text(captions, output))
-        else:
-            caption_files.write_predictions(output, captions)
+        caption_files.write_predictions(output, captions)
         log.info("Wrote %s to %s.", counted(len(captions), "caption"), output)
 
 

@@ -13,11 +13,11 @@ from aacsel.data.captions import Predictions, References, read_predictions, read
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.folders import AUDIO_SUFFIXES
 from aacsel.data.layouts import read_table
+from aacsel.data.path_words import split_named, whole_words
 from aacsel.models.card import MODEL_FILES, is_trained, read_card
 from aacsel.project import RECIPE_FILE
 from aacsel.training.runs import CHECKPOINTS, LOGS
 from aacsel.workflows.inputs import CAPTION_SUFFIXES
-from aacsel.workflows.path_words import split_named, whole_words
 
 MAX_FILES = 1_000_000
 _MAX_BARE_BYTES = 16 * 2**20
