@@ -20,16 +20,16 @@ class _PackedReferences:
     """
 
     def __init__(self, references: Sequence[Caption]) -> None:
-        self._positions: dict[str, int] = {}
-        self._spans: list[tuple[int, int]] = []
-        offset = 0
+        positions: dict[str, int] = {}
+        self._positions, self._spans, bit = positions, [], 1
         for reference in references:
-            length = len(reference.tokens)
-            for position, word in enumerate(reference.tokens, offset):
-                self._positions[word] = self._positions.get(word, 0) | 1 << position
-            if length:
-                self._spans.append((((1 << length) - 1) << offset, length))
-            offset += length + 1
+            first = bit
+            for word in reference.tokens:
+                positions[word] = positions.get(word, 0) | bit
+                bit += bit
+            if reference.tokens:
+                self._spans.append((bit - first, len(reference.tokens)))
+            bit += bit
         self._used = sum(mask for mask, _ in self._spans)
 
     def score(self, tokens: Sequence[str]) -> float:

@@ -70,8 +70,9 @@ def scan(text: str) -> Iterator[str]:
     shaped = shape(text)
     position = 0
     while position < len(text):
-        # A comma before a word, as in "rain ,wind", is never part of a token.
-        if text[position] == " " or (text[position] == "," and text[position + 1].isalpha()):
+        # A comma before a word, as in "rain ,wind", or a lone mark is never part of a token.
+        pair = text[position : position + 2]
+        if pair[0] == " " or pair in (", ", ". ") or (pair[0] == "," and pair[1].isalpha()):
             position += 1
         elif plain := _plain_word(text, position):
             tokens, position = plain
