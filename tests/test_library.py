@@ -323,4 +323,4 @@ def test_the_guides_code_prints_what_it_shows(capsys):
     code = "".join(re.findall("```python\n(.*?)```", page, re.DOTALL))
     exec(code, {})
     shown = re.findall(r"^print\(.*\)  # (.*)", code, re.MULTILINE)
-    assert capsys.readouterr().out.splitlines() == shown and len(shown) == 3
+    assert capsys.readouterr().out.splitlines() == shown and len(shown) == 4
