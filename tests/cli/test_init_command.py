@@ -67,6 +67,7 @@ def test_a_systems_files_are_paired_and_selection_works_at_once(cli, validation,
     assert cli("score", validation.format("bart"), "--json").json["systems"][0]["clips"] == 6
 
 
+@pytest.mark.slow
 def test_what_it_writes_can_be_reported_at_once(cli):
     references("refs.csv", "v")
     for name in ("a", "b-rl"):
@@ -104,6 +105,16 @@ def test_clips_that_are_named_as_a_test_are_chosen_on_only_by_request(cli, refs,
     assert cli("select", "--ensemble", "all").code == 0
     cli("init", "--force", "--refs", f"{refs}.csv")
     assert splits() == {"validation": f"{refs}.csv"}
+
+
+@pytest.mark.slow
+def test_a_given_folder_that_is_named_test_holds_test_clips_and_can_be_reported(cli):
+    references("runs/test/refs.csv", "t")
+    for name in "ab":
+        system(f"runs/test/{name}.csv", "t")
+    cli("init", "runs/test")
+    assert (splits(), list(pairs())) == ({"test": "runs/test/refs.csv"}, ["a", "b"])
+    assert cli("report", "--json").json["failures"] == {}
 
 
 def test_two_splits_that_number_their_clips_alike_stay_two(cli):

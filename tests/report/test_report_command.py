@@ -37,6 +37,7 @@ def quick(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_caption_files_get_a_cross_fitted_search_and_plots_as_files(cli):
     write_project(Path(), ["validation"])
     files = [f"{number}-validation.json" for number in range(4)]
@@ -127,6 +128,7 @@ def test_an_ensemble_that_cannot_be_chosen_costs_only_itself(cli, quick):
     assert "k is 9" in outcome.err and "k is 9" in written()
 
 
+@pytest.mark.slow
 def test_a_front_is_drawn_and_audio_is_taken_from_a_folder(cli):
     ensembles = {"front": {"strategy": "pareto"}}
     write_project(

@@ -57,7 +57,10 @@ class Survey:
         self.skipped: dict[Path, str] = {}
         self._fields, self._seen = fields, {os.path.realpath(output)}
         folders = [(path if path.is_dir() else path.parent).absolute() for path in given]
-        self._base = Path(os.path.commonpath([*map(os.path.normpath, folders)])).parent
+        shared = Path(os.path.commonpath([*map(os.path.normpath, folders)]))
+        # As in `aacsel init runs/test`. A longer name, such as my-test, may be the whole project's.
+        is_split = shared != Path.cwd() and shared.name.isalpha() and split_named(shared.name)
+        self._base = shared.parent.parent if is_split else shared.parent
 
     def found(self, path: Path) -> Found:
         *folders, name = Path(os.path.relpath(path, self._base)).parts or [""]
