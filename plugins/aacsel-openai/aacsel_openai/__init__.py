@@ -17,8 +17,9 @@ the same recording wrote the candidate. Rate how well the candidate describes th
 References: {references}
 Candidate: {caption}
 
-Answer with only a JSON object. Its "reason" is one short sentence. Its "score" is a whole number \
-from 0, for a different recording, to 100, for as good as the references."""
+The score is a whole number from 0, for a different recording, to 100, for as good as the \
+references. Answer with only a JSON object of this form:
+{"reason": "<one short sentence>", "score": <number>}"""
 
 
 @dataclass(frozen=True)
