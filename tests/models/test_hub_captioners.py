@@ -18,7 +18,7 @@ from aacsel.data.captions import read_predictions
 from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, caption_likelihoods
 from aacsel.decoding.options import DecodingOptions
-from aacsel.models.hub import names, weights
+from aacsel.models.hub import names, steps, weights
 from aacsel.models.loading import StoredModel
 from aacsel.project import read_project
 from aacsel.testing import check_backend
@@ -235,7 +235,10 @@ class Watcher(TorchFunctionMode):
         if function.__name__ in {"item", "tolist", "equal", "nonzero", "__bool__", "unique"}:
             self.waits.append(function.__name__)
         result = function(*arguments, **named or {})
-        if function.__name__ in {"cat", "index_select", "clone", "new_empty"} and result.ndim == 4:
+        if (
+            function.__name__ in {"cat", "index_select", "reshape", "new_empty"}
+            and result.ndim == 4
+        ):
             self.largest = max(self.largest, result.shape[2])
         return result
 
@@ -252,7 +255,17 @@ def test_a_step_neither_waits_for_the_device_nor_copies_the_audios_keys(saved, k
                 hypotheses.next_scores(2)
                 hypotheses.extend_clips(rows, tokens, clips)
     assert watcher.waits == []
-    assert watcher.largest <= 2
+    assert watcher.largest <= 4  # The rows of a clip, for two heads that share their keys.
+
+
+def test_grouped_attention_is_torchs():
+    query, key, value = torch.randn(2, 6, 3, 8), torch.randn(2, 2, 9, 8), torch.randn(2, 2, 9, 8)
+    mask = torch.randn(2, 1, 3, 9)
+    ours, _ = steps.grouped_attention(None, query, key, value, mask, scaling=0.3)
+    theirs = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, mask, scale=0.3, enable_gqa=True
+    )
+    torch.testing.assert_close(ours, theirs.transpose(1, 2))
 
 
 @pytest.mark.parametrize("kind", ["qwen2_audio", "whisper", "moonshine"])

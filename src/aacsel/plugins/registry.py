@@ -18,6 +18,7 @@ from aacsel.plugins.inventory import Installed, Inventory, name_key
 from aacsel.plugins.inventory import Kind as Kind
 from aacsel.support import settings
 from aacsel.support.installation import torchaudio_explained
+from aacsel.support.spelling import either
 
 log = logging.getLogger(__name__)
 
@@ -137,9 +138,8 @@ def isolated(component: Component) -> Iterator[None]:
         raise
     except inventory.FAULTS as fault:
         cause = inventory.describe_fault(fault)
-        raise AacselError(
-            f"The {named(component)} failed: {cause}. --debug shows where."
-        ) from fault
+        advice = either(" --debug shows where.")
+        raise AacselError(f"The {named(component)} failed: {cause}.{advice}") from fault
 
 
 def load(component: Component, target: str | None = None) -> Any:

@@ -12,6 +12,7 @@ from aacsel.plugins import registry
 from aacsel.plugins.inventory import name_key
 from aacsel.support import settings
 from aacsel.support.files import write_text
+from aacsel.support.spelling import setting
 
 _LONGEST_NAME = 40
 
@@ -31,7 +32,9 @@ def new_plugin(name: str, *, kind: str = "strategy", output: str | Path | None =
     package, underscored = f"aacsel-{dashed}", dashed.replace("-", "_")
     folder = Path(output or package)
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise AacselError(f"{folder}: is there already. Name a new or empty folder with --output.")
+        raise AacselError(
+            f"{folder}: is there already. Name a new or empty folder with {setting('output')}."
+        )
     _require_free(chosen, dashed, package)
 
     module = f"aacsel_{underscored}"

@@ -17,6 +17,7 @@ from aacsel.api import AacselError, Hypotheses, SearchRules
 from aacsel.api.training import Augment
 from aacsel.models.hub.names import CHAT_PROMPT, PublicModel
 from aacsel.models.hub.steps import (
+    GROUPED_ATTENTION,
     HubVocabulary,
     Seq2SeqHypotheses,
     TreeHypotheses,
@@ -33,7 +34,7 @@ _SECONDS_OVER = 0.1  # A clip that was cut to 30 s may run over by a few samples
 _MULTILINGUAL_TOKENS = 51865
 _TYPICAL_CHAT_TOKENS = 1000  # 30 s of audio, with a prompt and the beams.
 _TYPICAL_BEAMS = 3
-_CPU_CACHE_BYTES = GIB // 2
+_CPU_BATCH_BYTES = GIB
 _ENCODER_PARTS = "encoder", "audio_tower", "multi_modal_projector"
 
 
@@ -141,7 +142,7 @@ class Family(nn.Module):
         with torch.autocast(device.type, enabled=False):
             hann = torch.hann_window(self.extractor.n_fft, device=device)
             spectra = torch.stft(waves, len(hann), hop, window=hann, return_complex=True)[..., :-1]
-            filters = torch.from_numpy(self.extractor.mel_filters).to(device, torch.float32)
+            filters = torch.from_numpy(self.extractor.mel_filters).float().to(device)
             mels = (filters.T @ (spectra.real**2 + spectra.imag**2)).clamp_min(1e-10).log10()
         mels = (torch.maximum(mels, mels.amax(dim=(1, 2), keepdim=True) - 8) + 4) / 4
         frames = [min(math.ceil(len(window) / hop), mels.shape[2]) for window in windows]
@@ -153,11 +154,11 @@ class Family(nn.Module):
                 window.copy_(new)
         return mels.to(self.network.dtype), frames
 
-    def _rows_that_fit(self, layers: int, width: int, steps: int) -> int:
-        """By the keys and values of a clip. A batch's other tensors take about as much again."""
+    def _rows_that_fit(self, numbers: int) -> int:
+        """Of clips that each hold so many `numbers`."""
         device = self.network.device
-        room = torch.cuda.mem_get_info(device)[0] / 3 if device.type == "cuda" else _CPU_CACHE_BYTES
-        clips = room / (2 * layers * width * steps * self.network.dtype.itemsize)
+        room = torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else _CPU_BATCH_BYTES
+        clips = room / (numbers * self.network.dtype.itemsize)
         return _TYPICAL_BEAMS * max(1, int(clips))
 
 
@@ -224,8 +225,9 @@ class Whisper(Seq2Seq):
     def __init__(self, model: PublicModel, network: Any, extractor: Any, tokenizer: Any) -> None:
         super().__init__(model, network, extractor, tokenizer)
         config = network.config
-        sizes = config.decoder_layers, config.d_model, config.max_source_positions
-        self.max_hypotheses = self._rows_that_fit(*sizes)
+        # The audio's features, twice, and each layer's keys and values of them.
+        width = (2 + 2 * config.decoder_layers) * config.d_model
+        self.max_hypotheses = self._rows_that_fit(width * config.max_source_positions)
 
     def _controls(self, tokenizer: Any, language: str) -> list[int]:
         tokens, token = tokenizer.get_vocab(), f"<|{language.strip().lower()}|>"
@@ -259,10 +261,13 @@ class Chat(Family):
         self.caption_tokens = 128 if model.prompt in (None, CHAT_PROMPT) else 1000
         if hasattr(processor, "max_audio_len"):
             self.max_seconds = processor.max_audio_len + _SECONDS_OVER
-        text = network.config.text_config
+        text = network.get_decoder().config
+        if text.num_key_value_heads < text.num_attention_heads:
+            text._attn_implementation = GROUPED_ATTENTION
         head = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-        sizes = text.num_hidden_layers, head * text.num_key_value_heads, _TYPICAL_CHAT_TOKENS
-        self.max_hypotheses = self._rows_that_fit(*sizes)
+        # Each layer's keys and values, and what one layer holds while it reads the prompt.
+        width = 2 * text.num_hidden_layers * head * text.num_key_value_heads + 24 * text.hidden_size
+        self.max_hypotheses = self._rows_that_fit(width * _TYPICAL_CHAT_TOKENS)
 
     def _decoder_inputs(self, features: Sequence[Tensor]) -> tuple[list[Tensor], Tensor | None]:
         words, place = self.network.get_input_embeddings()(self.prompt), self._audio_place

@@ -10,8 +10,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Cache, DynamicCache, EncoderDecoderCache
+from transformers import AttentionInterface, Cache, DynamicCache, EncoderDecoderCache
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.modeling_outputs import BaseModelOutput
 
 from aacsel.support.cache import digest
@@ -47,6 +49,27 @@ class HubVocabulary:
 def attention_mask(seen: Tensor, dtype: torch.dtype) -> Tensor:
     """From [clips, queries, keys]. transformers reads any other shape back from the device."""
     return torch.zeros_like(seen, dtype=dtype).masked_fill_(~seen, -math.inf)[:, None]
+
+
+def grouped_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> Any:
+    """In a step, heads that share keys become more queries of one head.
+
+    Given a mask, transformers would copy the keys and values for each of them.
+    """
+    (clips, heads, queries, width), (_, shared, keys, _) = query.shape, key.shape
+    if attention_mask is None or queries == keys:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    mask = attention_mask.repeat(1, 1, heads // shared, 1)
+    mixed = functional.scaled_dot_product_attention(
+        query.reshape(clips, shared, -1, width), key, value, mask, scale=options.get("scaling")
+    )
+    return mixed.reshape(query.shape).transpose(1, 2).contiguous(), None
+
+
+GROUPED_ATTENTION = "aacsel_grouped"
+AttentionInterface.register(GROUPED_ATTENTION, grouped_attention)
 
 
 def encoder_output(features: Tensor) -> Any:

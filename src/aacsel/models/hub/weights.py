@@ -101,6 +101,9 @@ class Adapter:
         if modules := [name for name, _ in network.named_modules() if _plain(name) in adapted]:
             self._config.target_modules = set(modules)
         self._config.task_type, self._config.inference_mode = None, False
+        self._config.base_model_name_or_path = (
+            None  # Else peft warns that the cache's path differs.
+        )
         self.fill(model := peft.get_peft_model(network, self._config))
         return model
 
