@@ -15,7 +15,8 @@ from aacsel.builtin.backends import HubOptions
 from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, joined
 from aacsel.decoding.options import DecodingOptions
-from aacsel.models.hub.captioners import load_trainable
+from aacsel.models.hub.captioners import HubTrainable, load_trainable
+from aacsel.models.hub.families import Qwen2Audio
 from aacsel.models.hub.names import CHAT_PROMPT
 from aacsel.models.loading import StoredModel
 from aacsel.testing import check_trainable
@@ -77,11 +78,26 @@ def test_the_loss_is_transformers_own_on_the_caption_alone(saved, kind):
     assert loss_of(model, texts) > ours
 
 
+@pytest.mark.filterwarnings("ignore:.*in divide")  # Speech2Text's extractor, on a pure tone.
 @pytest.mark.parametrize("rank", [4, None])
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_family_conforms(saved, kind, rank):
     before, after = check_trainable("huggingface", saved(kind)[0], {"prompt": "Hm"}, Tuning(rank))
     assert after < before
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "mistake", "duty"),
+    [
+        (HubTrainable, "restore", lambda *_: None, "restore what it saved"),
+        (HubTrainable, "trained_parameters", lambda *_: [], "list as trained"),
+        (Qwen2Audio, "logits", lambda *a, f=Qwen2Audio.logits: 2 * f(*a), "same probabilities"),
+    ],
+)
+def test_the_check_catches_a_mistake(saved, monkeypatch, owner, method, mistake, duty):
+    monkeypatch.setattr(owner, method, mistake)
+    with pytest.raises(AssertionError, match=duty):
+        check_trainable("huggingface", saved("qwen2_audio")[0])
 
 
 @pytest.mark.slow

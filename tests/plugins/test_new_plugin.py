@@ -12,7 +12,9 @@ from aacsel.testing import write_sample
 from support import REPOSITORY
 
 
-@pytest.mark.parametrize("kind", ["strategy", "backend", "metric", "reader"])
+@pytest.mark.parametrize(
+    "kind", ["strategy", pytest.param("backend", marks=pytest.mark.slow), "metric", "reader"]
+)
 def test_a_new_package_passes_its_tests(cli, install, tmp_path_factory, kind):
     folder = Path(cli("plugins", "new", "My_Idea", "--kind", kind, "--json").json["folder"])
     project = tomlkit.parse((folder / "pyproject.toml").read_text())["project"]
