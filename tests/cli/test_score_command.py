@@ -95,7 +95,7 @@ def test_likely_mistakes_are_scored_with_a_warning(cli, score):
     write_predictions("joined.json", {n: " | ".join(ts * 4) for n, ts in REFERENCES.items()})
     assert "4 of 4 predictions are references" in score("copied.csv").err
     assert "tokens such as <sos>" in score("raw.csv").err
-    assert "one reference, such as" in cli("score", "good.csv", "--refs", "joined.json").err
+    assert "several joined" in cli("score", "good.csv", "--refs", "joined.json").err
     assert score("good.csv").err == ""
 
 

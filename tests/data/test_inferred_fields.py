@@ -102,10 +102,6 @@ LAYOUTS = {
     "scores among the clips": {**SAID, "cider": 0.4, "settings": {"beam": 3, "model": "bart"}},
     "two containers deep": {"args": {"seed": 1}, "clotho": {"evaluation": SAID}},
     "batches of records": [[{"wav": c, "pred": t} for _, c, t in b] for b in (ROWS[:3], ROWS[3:])],
-    "batches of columns": [
-        {"fname": [c for _, c, _ in batch], "cands": [t for _, _, t in batch], "loss": 2.5}
-        for batch in (ROWS[:3], ROWS[3:])
-    ],
     "bare chats": [chat(t, {"audio": c}) for _, c, t in ROWS],
     "chat in parts": [
         {"key": c, "contents": [{"role": "model", "parts": [{"text": t}]}]} for _, c, t in ROWS

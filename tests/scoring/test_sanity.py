@@ -17,9 +17,9 @@ TRUE = {str(i): (f"{sound} in the street", f"outside {sound}") for i, sound in e
         (lambda text: f"The sound of how {text}", None),
         (lambda text: str([len(text), 4, 2]), "token ids"),
         (lambda text: f"{len(text)} 41 2", "token ids"),
-        (lambda text: "▁" + text.replace(" ", " ▁"), "sub-word mark ▁"),
-        (lambda text: f"{text} soft ##ly", "sub-word mark ##"),
-        (lambda text: f"{text} soft@@ ly", "sub-word mark @@"),
+        (lambda text: "▁" + text.replace(" ", " ▁"), "sub-word mark"),
+        (lambda text: f"{text} soft ##ly", "sub-word mark"),
+        (lambda text: f"{text} soft@@ ly", "sub-word mark"),
         (lambda text: f"Describe the audio. {text}", "prompt"),
         (lambda text: f"Heard: {text}", "prompt"),
         (lambda text: str(text.encode()), "scores or code"),
@@ -83,7 +83,7 @@ def test_text_that_is_no_caption_is_counted_with_an_example(count, spoil, fault,
 def test_markers_in_the_references_are_counted(form, caplog):
     marked = {clip: tuple(map(form.format, texts)) for clip, texts in TRUE.items()}
     warn_of_likely_mistakes({"a": dict(zip(TRUE, SOUNDS, strict=True))}, marked)
-    assert "the references: 12 of 12 captions hold markers" in caplog.text
+    assert "the references: 12 of 12 captions hold tokens" in caplog.text
 
 
 @pytest.mark.parametrize("said", ["{} in a song", "This recording features how {0}. " * 5])

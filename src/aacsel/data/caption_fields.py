@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from aacsel.api import AacselError
+from aacsel.data.fields import headings_named
 from aacsel.data.folders import folded
 from aacsel.data.headings import Role, ends_in_caption_word, headed, role, standard_role
 from aacsel.data.tables import Table
-from aacsel.data.texts import SUBWORD_MARK, Column, Kind, texts_in
+from aacsel.data.texts import SUBWORD_MARK, Column, Kind, letters_in, texts_in
 from aacsel.support.spelling import setting
 
 References = Mapping[str, Sequence[str]]
 _OF_A_MODEL = (Role.PREDICTION, Role.OUTPUT)
+_LAST_RESORT = (4, True, True)
 _MOST_PROMPTS = 20
 _MOST_COMPARED = 12
 
@@ -26,6 +28,13 @@ class CaptionFields:
         self._columns = {heading: c for heading, c in table.columns.items() if heading != name}
         self.copies: list[str] = []
         """The fields that were ruled out as predictions, since they repeat the references."""
+
+    def named(self, fields: Sequence[str]) -> list[str]:
+        """Those that the user means. The start of a nested heading stands for its captions."""
+        found = []
+        for named in (headings_named(self._table.columns, field) for field in fields):
+            found += [h for h in named if ends_in_caption_word(h) and "tokens" not in h] or named
+        return list(dict.fromkeys(found))
 
     def prediction(self, truth: Callable[[], References]) -> str:
         """`truth` gives the other file's references, as far as they are known."""
@@ -47,40 +56,31 @@ class CaptionFields:
 
     def _as_prediction(self, heading: str) -> tuple[int, bool, bool] | None:
         """Lower is better. A run that failed has no sentences, so the heading counts first."""
-        said, kind, is_plain = (
-            role(heading),
-            self._columns[heading].kind,
-            ends_in_caption_word(heading),
-        )
-        has_answers = self._answers(heading)
+        said, kind = role(heading), self._columns[heading].kind
+        is_plain, answers = ends_in_caption_word(heading), self._answers(heading)
         if said in (Role.REFERENCE, Role.ASIDE, Role.NAME) or kind is Kind.FILE_NAMES:
-            return (5, True, True) if kind is Kind.FAILURES else None
-        if kind is Kind.NUMBERS:  # Token ids are the predictions only if nothing else is.
-            return (4, True, True) if is_plain else None
-        if said is Role.PREDICTION and (is_plain or has_answers or kind is Kind.EMPTY):
-            return (0, False, not standard_role(heading))
-        if said in _OF_A_MODEL and (is_plain or has_answers):
-            return (1, False, not standard_role(heading))
-        is_caption = "cap" in heading.lower() and is_plain
+            return _LAST_RESORT if kind is Kind.FAILURES else None
+        if kind is Kind.NUMBERS:  # Token ids.
+            return _LAST_RESORT if is_plain else None
+        is_void = said is Role.PREDICTION and kind is Kind.EMPTY
+        if said in _OF_A_MODEL and (is_plain or answers or is_void):
+            return (_OF_A_MODEL.index(said), False, not standard_role(heading))
+        is_caption = is_plain and "cap" in heading.lower()
         if not is_caption and (kind is Kind.PROMPTS or (kind is Kind.WORDS and not is_plain)):
-            return None if self._table.has_header else (4, True, True)
+            return None if self._table.has_header else _LAST_RESORT
         # `text` is as often a prompt, and `result` a status.
-        is_answer = (
-            is_plain and kind is not Kind.WORDS and not re.search("(?i)te?xt|tokens", heading)
-        )
-        level = 2 if said is Role.CAPTION and (is_caption or is_answer) else 3
-        return (level, not has_answers, not standard_role(heading))
+        is_vague = kind is Kind.WORDS or re.search("(?i)te?xt|tokens", heading)
+        level = 2 if said is Role.CAPTION and (is_caption or (is_plain and not is_vague)) else 3
+        return (level, not answers, not standard_role(heading))
 
     def _repeating(self, headings: Collection[str], truth: References) -> list[str]:
         """The fields whose texts are mostly references, whole or as the first of several joined."""
-        own = (cells.letters for h, cells in self._columns.items() if role(h) is Role.REFERENCE)
-        known = {text for rows in own for row in rows for text in row}
-        known |= {folded(text) for texts in truth.values() for text in texts} - {""}
+        own = [c for h, cells in self._columns.items() if role(h) is Role.REFERENCE for c in cells]
+        known = letters_in(*own, *(text for texts in truth.values() for text in texts))
 
         def repeats(heading: str) -> bool:
             texts = ["".join(texts_in(cell)[:1]) for cell in self._columns[heading].distinct]
-            forms = ({folded(t), folded(re.split(r"[|;\n]|\. ", t)[0])} for t in texts)
-            count = sum(not known.isdisjoint(own) for own in forms)
+            count = sum(bool(known & letters_in(t, re.split(r"[|;\n]|\. ", t)[0])) for t in texts)
             return count > max(min(len(texts), len(truth) or len(texts)) / 2, self._clips > 1)
 
         return list(filter(repeats, headings)) if known else []
@@ -91,12 +91,11 @@ class CaptionFields:
         # Of a Chinese caption and its tokens, only those have words to score.
         single = sorted(single, key=lambda h: (self._columns[h].is_unspaced, "token" in h))
         for heading in single[:_MOST_COMPARED]:
-            others = (other for other in single if other != heading)
-            is_cut = role(heading) in _OF_A_MODEL and self._columns[heading].kind is not Kind.EMPTY
-            if all(
-                self._is_within(heading, h) and (is_cut or self._is_within(h, heading))
-                for h in others
-            ):
+            may_be_cut = role(heading) in _OF_A_MODEL and self._columns[heading].texts[:1] > [""]
+            pairs = [(heading, h) for h in single] + [
+                (h, heading) for h in single if not may_be_cut
+            ]
+            if all(self._is_within(*pair) for pair in pairs):
                 return heading
         raise self._tie(single, Role.PREDICTION)
 
@@ -130,24 +129,20 @@ class CaptionFields:
         if said is Role.OUTPUT:  # Instruction data's answer to learn: unlike a system's, several.
             several = sum(len(texts_in(cell)) for cell in cells.distinct) > 1.5 * self._clips
             fits &= several and "." not in heading and not headed(self._columns, "rank", "sample")
-        if prediction is None:
-            could_be = standard_role(heading) in (Role.REFERENCE, Role.CAPTION)
-            if not (
-                fits or (could_be and cells.kind is not Kind.PROMPTS) or not self._table.has_header
-            ):
-                return None
-        elif not (fits and said) or (
-            said is not Role.REFERENCE
-            and (
-                self._is_within(heading, prediction)
-                or not (role(prediction) in _OF_A_MODEL or cells.holds_lists)
+        if prediction is not None:
+            # Beside `prediction`, a plain `caption` is the truth. Beside `caption`, a list is.
+            by_contrast = said and (role(prediction) in _OF_A_MODEL or cells.holds_lists)
+            fits &= said is Role.REFERENCE or bool(
+                by_contrast and not self._is_within(heading, prediction)
             )
-        ):
+        is_headed = standard_role(heading) in (Role.REFERENCE, Role.CAPTION)
+        is_last_resort = (
+            is_headed or not self._table.has_header
+        ) and cells.kind is not Kind.PROMPTS
+        if not fits and (prediction or not is_last_resort):
             return None
-        # Beside a caption, labels are the clip's sound classes.
-        level = (
-            2 if "label" in heading.lower() else {Role.REFERENCE: 0, Role.CAPTION: 1}.get(said, 3)
-        )
+        levels = {Role.REFERENCE: 0, Role.CAPTION: 1}  # Beside a caption, labels are classes.
+        level = 2 if "label" in heading.lower() else levels.get(said or Role.OUTPUT, 3)
         return (level + 4 * (not fits), cells.is_unspaced, not is_plain)
 
     def _family(self, heading: str, prediction: str | None) -> tuple[str, ...]:
@@ -166,13 +161,10 @@ class CaptionFields:
         """Other fields of captions, which only their headings ruled out."""
         could_be = (Role.CAPTION, *((*_OF_A_MODEL, None) if prediction else (Role.REFERENCE,)))
         others = [h for h in self._columns if h not in chosen and role(h) in could_be]
-        if prediction:  # It may have been cut from them.
-            others = [
-                h
-                for h in others
-                if not (_is_raw(self._columns[h]) and self._is_within(prediction, h))
-            ]
-        return [h for h in others if self._varies(h) and not self._covers(chosen, [h])]
+        raw = [h for h in others if prediction and _is_raw(self._columns[h])]
+        return [
+            h for h in others if h not in raw and self._varies(h) and not self._covers(chosen, [h])
+        ]
 
     def _answers(self, heading: str) -> bool:
         return self._columns[heading].kind is Kind.FAILURES or self._varies(heading)
@@ -185,37 +177,33 @@ class CaptionFields:
         is_varied = len(cells.distinct) > min(self._clips / 2, _MOST_PROMPTS)
         return is_varied and cells.words >= 3 - is_plain and lists <= len(cells.texts) / 2
 
+    def _rows(self, *sides: Sequence[str]) -> Iterator[tuple[set[str], ...]]:
+        """Row by row, the texts under each side's headings."""
+        cells = (map(letters_in, *(self._columns[heading] for heading in side)) for side in sides)
+        return zip(*cells, strict=True)
+
     def _covers(self, wide: Sequence[str], narrow: Sequence[str]) -> bool:
-        """Whether in each row every text of some fields is one of the others' too."""
-        outer, inner = (
-            zip(*(self._columns[h].letters for h in side), strict=True) for side in (wide, narrow)
-        )
-        return wide == narrow or all(
-            set().union(*a) >= set().union(*b) for a, b in zip(outer, inner, strict=True)
-        )
+        return wide == narrow or all(ours >= theirs for ours, theirs in self._rows(wide, narrow))
 
     def _is_within(self, part: str, whole: str) -> bool:
         """Whether one field is a copy of another, or was cut from it."""
-        rows = zip(self._columns[part].letters, self._columns[whole].letters, strict=True)
+        rows = self._rows([part], [whole]) if part != whole else ()
         return all(any(text in other for other in theirs) for ours, theirs in rows for text in ours)
 
     def _tie(self, headings: Sequence[str], wanted: Role) -> AacselError:
         shown = (f"{h!r} ({''.join(self._columns[h].texts[:1])!r:.50})" for h in headings[:5])
-        problem = f"{' and '.join(shown)} could each be the {wanted.name.lower()}s"
-        return AacselError(
-            f"{self._table.source}: {problem}. Name the field with {flag_for(wanted)}."
-        )
+        problem = f"{' and '.join(shown)} could each be the {wanted.name.lower()}s. Name"
+        return AacselError(f"{self._table.source}: {problem} the field with {flag_for(wanted)}.")
 
     def _none_found(self, wanted: Role) -> AacselError:
         roles = {role(heading) for heading in self._columns if ends_in_caption_word(heading)}
         found = ", ".join(repr(heading[:30]) for heading in list(self._table.columns)[:8])
-        prompts = [
-            f"; {h!r} holds a prompt" for h, c in self._columns.items() if c.kind is Kind.PROMPTS
-        ]
-        problem = f"no captions found under {found}{''.join(prompts[:1])}. Name"
+        prompt = next((h for h in self._columns if self._columns[h].kind is Kind.PROMPTS), "")
+        found += f"; {prompt!r} holds a prompt" if prompt else ""
+        problem = f"no captions found under {found}. Name"
         if wanted is Role.PREDICTION and Role.REFERENCE in roles:
-            problem = f"holds references but no prediction. Pass references with {setting('refs')}"
-            problem += ", or name"
+            refs = setting("refs")
+            problem = f"holds references but no prediction. Pass references with {refs}, or name"
         elif wanted is Role.REFERENCE and roles.intersection(_OF_A_MODEL):
             problem = "holds a prediction but no references. If it has some, name"
         return AacselError(f"{self._table.source}: {problem} the field with {flag_for(wanted)}.")
@@ -223,9 +211,7 @@ class CaptionFields:
 
 def _is_raw(cells: Column) -> bool:
     """Whether it has its captions in pieces, after a prompt, in tags or among beams."""
-    is_marked = any(
-        SUBWORD_MARK.search(text) or re.search(r"</\w|<\|", text) for text in cells.texts
-    )
+    is_marked = any(SUBWORD_MARK.search(t) or "</" in t or "<|" in t for t in cells.texts)
     return is_marked or cells.kind is Kind.PROMPTS or cells.holds_lists
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import logging
 import re
 import unicodedata
@@ -30,9 +29,10 @@ _YOUTUBE_CLIP = re.compile(
     r"\[?Y?([\w-]{11})\]?(?:[_-]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?", re.ASCII
 )
 _SPLITS = {
-    "train": re.compile("train|training|dev|development"),
-    "validation": re.compile("val|valid|validation|dev"),
-    "test": re.compile("test|testing|eval|evaluation"),
+    **dict.fromkeys(("train", "training", "development"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+    "dev": "train or val",
 }
 
 
@@ -42,7 +42,9 @@ def _stem(name: str) -> str:
 
 
 def _folded(name: str) -> str:
-    return " ".join(html.unescape(_stem(name)).casefold().split())
+    from html import unescape  # Slow to import.
+
+    return " ".join(unescape(_stem(name)).casefold().split())
 
 
 def _unpunctuated(name: str) -> str:
@@ -95,12 +97,10 @@ class _Names:
             found[name] = (match[1] if match else None, start)
         return found
 
-    def split(self, name: str) -> frozenset[str]:
-        """What the innermost folder that is named as a split may stand for."""
-        for word in re.findall("[a-z]+", "/".join(self.paths[name][:-1]).lower())[::-1]:
-            if splits := frozenset(key for key in _SPLITS if _SPLITS[key].fullmatch(word)):
-                return splits
-        return frozenset()
+    def split(self, name: str) -> str:
+        """That of the innermost folder which is named as one."""
+        words = re.findall("[a-z]+", "/".join(self.paths[name][:-1]).lower())
+        return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), "")
 
 
 def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
@@ -111,7 +111,8 @@ def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
     short, long = sorted((ours.paths[our][:-1], theirs.paths[their][:-1]), key=len)
     if not short or long[-len(short) :] == short:
         return True
-    if all(splits := (ours.split(our), theirs.split(their))) and splits[0].isdisjoint(splits[1]):
+    one, other = ours.split(our), theirs.split(their)
+    if one not in other and other not in one:
         return False
     # Each file may keep its clips under a root of its own, if their names alone tell them apart.
     folders_tell = ours.are_numbered or (ours.has_several_folders and theirs.has_several_folders)
@@ -121,11 +122,8 @@ def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
 def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str]]:
     """Each of our names' pair, and what had to be ignored to find them."""
     sides, ignored = (ours, theirs), []
-    matched = {
-        n: n
-        for n in ours.paths
-        if ours.paths[n] == theirs.paths.get(n) and _agree(ours, n, theirs, n)
-    }
+    same = (name for name, path in ours.paths.items() if path == theirs.paths.get(name))
+    matched = {name: name for name in same if _agree(ours, name, theirs, name)}
 
     def pair(what: str, key: Callable[[_Names, str], object]) -> None:
         """Those that are left, where one on each side has a key."""
@@ -141,18 +139,18 @@ def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str
                 matched[name] = unique[1][own]
                 ignored.append(what)
 
+    def repeat_within(side: _Names, parts: int) -> bool:
+        return len({tuple(path[-parts:]) for path in side.paths.values()}) < len(side.paths)
+
+    pair("spaces around them", lambda side, name: tuple(side.paths[name]))
     # Where one file name stands in several folders, as many of those count as tell them apart.
     depth, deepest = 1, min(max(map(len, side.paths.values())) for side in sides)
-    while depth < deepest and any(
-        len({(*p[-depth:],) for p in s.paths.values()}) < len(s.paths) for s in sides
-    ):
+    while depth < deepest and any(repeat_within(side, depth) for side in sides):
         depth += 1
     for parts, spell in product(dict.fromkeys((depth, 1)), _SPELLINGS):
         pair(_SPELLINGS[spell], partial(_spelt, parts, spell))
     if all(sum(bool(v[0]) for v in side.videos.values()) > len(side.paths) / 2 for side in sides):
-        pair(
-            "all but the YouTube id and start", lambda side, n: side.videos[n][0] and side.videos[n]
-        )
+        pair("all but the YouTube id and start", lambda s, n: s.videos[n][0] and s.videos[n])
         pair("all but the YouTube id", lambda side, name: side.videos[name][0])
     return matched, list(dict.fromkeys(ignored))
 
@@ -186,12 +184,8 @@ def _without_affixes(side: _Names, other: _Names) -> tuple[_Names, str] | None:
 def _cuts(texts: Sequence[str]) -> list[int]:
     """Lengths of what all the texts start with, up to the end of a word but within no number."""
     shared = commonprefix(texts)  # noqa: RUF071
-    ends = [
-        0,
-        len(shared),
-        len(shared[:1]),
-        *(m.end() for m in re.finditer(r"[^\W\d_]+|.", shared)),
-    ]
+    words = (piece.end() for piece in re.finditer(r"[^\W\d_]+|.", shared))
+    ends = list(dict.fromkeys([0, len(shared), len(shared[:1]), *words]))
     return [e for e in ends[:16] if not any(re.match(r"\d\d", t[e - 1 : e + 1]) for t in texts)]
 
 
@@ -201,7 +195,8 @@ def _match(
     present = set(given)
     same = {name: name for name in wanted if name in present}
     most = min(len(given), len(wanted))
-    if len(same) == most and not (most and all(starts)):
+    differ = (starts[0].get(name, start) != start for name, start in starts[1].items())
+    if len(same) == most and not (most and any(differ)):
         return same, []
     theirs, ours = _Names.of(given, starts[0]), _Names.of(wanted, starts[1])
     matched, ignored = _by_spelling(ours, theirs)
@@ -210,25 +205,16 @@ def _match(
         if len(matched) < most and (cut := _without_affixes(side, other)):
             pairs, more = _by_spelling(*((cut[0], theirs) if side is ours else (ours, cut[0])))
             if len(pairs) > max(len(matched), most / 2, 1):
-                matched, ignored = (
-                    pairs,
-                    [cut[1], *(what for what in more if "underscores" in what)],
-                )
-    return _without_strays(matched, ours, theirs), ignored
-
-
-def _without_strays(matched: dict[str, str], ours: _Names, theirs: _Names) -> dict[str, str]:
-    """A clip that its own split lacks must not take another split's file of that name."""
-    splits = {name: theirs.split(name) for name in theirs.paths}
-    sizes, used = Counter(splits.values()), Counter(splits[name] for name in matched.values())
+                matched, ignored = pairs, [cut[1], *(what for what in more if "punct" in what)]
+    # A clip that its own split lacks must not take another split's file of that name.
+    splits = {name: theirs.split(name) for name in given}
+    sizes, used = Counter(splits.values()), Counter(map(splits.get, matched.values()))
     strays = {
-        s for s in used if s and len(sizes) > 1 and used[s] <= min(sizes[s], len(ours.paths)) / 2
+        s for s in sizes if s and len(sizes) > 1 and used[s] <= min(sizes[s], len(wanted)) / 2
     }
     return {
-        our: their
-        for our, their in matched.items()
-        if splits[their] not in strays or ours.split(our)
-    }
+        n: own for n, own in matched.items() if splits[own] not in strays or ours.split(n)
+    }, ignored
 
 
 def match_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:
@@ -271,14 +257,10 @@ def align(
     extra = [name for name in values if name not in taken]
     if (missing or extra) and not (overlap and matched):
         message = f"{source}: has {counted(len(values), 'clip')}, against {len(wanted)} in {other}."
-        for names, own, where in (
-            (missing, starts[1], "missing from"),
-            (extra, starts[0], "only in"),
-        ):
-            shown = [f"{name} from {own[name]:g} s" if name in own else name for name in names[:4]]
-            message += f" {counted(len(names), 'is', 'are')} {where} it: {examples(shown)}." * bool(
-                names
-            )
+        sides = ((missing, starts[1], "missing from"), (extra, starts[0], "only in"))
+        for names, own, where in sides:
+            if shown := [f"{n} from {own[n]:g} s" if n in own else n for n in names[:4]]:
+                message += f" {counted(len(names), 'is', 'are')} {where} it: {examples(shown)}."
         flag = setting("overlap", True)
         fix = fix or f"Use files of the same split, or pass {flag} for the clips they share."
         # Two splits may share a few names, and the score of those would mean nothing.

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from aacsel.api import AacselError
-from aacsel.data.headings import KEY, NAME_KEYS, headed, standard_role
+from aacsel.data.headings import KEY, headed, standard_role
 from aacsel.data.tables import Table
 from aacsel.data.texts import ABSENT, Column, Kind, is_file_name, literal_in
 
@@ -37,23 +37,6 @@ def _named(name: object, value: Any, heading: str = "caption") -> dict[str, Any]
 def records_table(items: Items, source: str) -> Table:
     if all(value and is_list_of(Mapping, value) for _, value in items):  # Chats, or batches.
         items = [(p, r) for p, own in items for r in ([{"messages": own}] if _chat(own) else own)]
-    elif isinstance(first := items[0][1], Mapping):  # A batch may be columns, with several names.
-        key = headed(map(str, first), *NAME_KEYS)
-        if all(isinstance(v, Mapping) and is_list_of(str, v.get(key)) for _, v in items):
-            items = [
-                (
-                    place,
-                    {
-                        h: c[row]
-                        for h, c in batch.items()
-                        if isinstance(c, list) and len(c) == len(batch[key])
-                    }
-                    if len(first[key]) > 1
-                    else batch,
-                )
-                for place, batch in items
-                for row in range(len(batch[key]))
-            ]
     values = [value for _, value in items]
     if is_list_of(str | None, values) and Column(values).kind not in (Kind.WORDS, Kind.FILE_NAMES):
         return Table.of_rows(source, (), [(place, [text]) for place, text in items])

@@ -7,23 +7,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product, takewhile
 
 from aacsel.api import AacselError
 from aacsel.data.caption_fields import CaptionFields, References, flag_for
 from aacsel.data.fields import FieldNames, headings_named
-from aacsel.data.headings import (
-    KEY,
-    NAME_KEYS,
-    Role,
-    ends_in_caption_word,
-    heading_key,
-    role,
-    standard_role,
-)
+from aacsel.data.headings import KEY, NAME_KEYS, Role, heading_key, role, standard_role
 from aacsel.data.matching import match_names
 from aacsel.data.rows import clip_names
 from aacsel.data.tables import Table
-from aacsel.data.texts import Column, Kind
+from aacsel.data.texts import Column, Kind, name_in
 from aacsel.support.settings import counted
 
 log = logging.getLogger(__name__)
@@ -60,54 +53,51 @@ class Roles:
     def name_fields(self) -> dict[str | None, list[str]]:
         """Its own, then those that the other file could show to be names, such as titles."""
         columns = self.table.columns
-        others = _likely_names(self.table) + [
-            heading
-            for heading, cells in columns.items()
-            if len(columns) > 1 and not standard_role(heading) and cells.kind is not Kind.PROMPTS
-            if role(heading) in (None, Role.NAME) or cells.kind in (Kind.WORDS, Kind.FILE_NAMES)
-            if len(cells.names) > max(1, len(cells) / 10) and not _count_rows(cells.names)
-        ]
-        own = columns[self.name].names if self.name else clip_names(self.table, None)[0]
-        return {self.name: own} | {h: columns[h].names for h in others if not self.given.name_field}
+        found = {
+            self.name: columns[self.name].names if self.name else clip_names(self.table, None)[0]
+        }
+        for heading in () if self.given.name_field else (*_likely_names(self.table), *columns):
+            cells, said = columns[heading], standard_role(heading)
+            if heading in found or said not in (None, Role.NAME) or len(columns) == 1:
+                continue
+            fits = role(heading) in (None, Role.NAME) or cells.kind in (Kind.WORDS, Kind.FILE_NAMES)
+            is_varied = fits and len(cells.names) > max(1, len(cells) / 10)
+            if is_varied and (said or heading == KEY or not _count_rows(cells.names)):
+                found[heading] = cells.names
+        return found
 
     def with_names_from(self, theirs: Sequence[Collection[str]]) -> Roles:
         """By the first field that pairs most clips with one of the other file's ways to name them.
 
         If both state file names, those decide. Row numbers count only if one has nothing better.
         """
-        if len(ours := self.name_fields()) < 2 or not theirs:
+        if not theirs or len(ours := self.name_fields()) < 2:
             return self
-        own, other = [*map(_strength, ours.values())], [*map(_strength, theirs)]
-        needed = min(2 if 2 in side else side[0] for side in (own, other))
+        strengths = [[*map(_strength, side)] for side in (ours.values(), theirs)]
+        needed = min(2 if 2 in side else side[0] for side in strengths)
         enough = min(len(ours[self.name]), len(theirs[0])) / 2
-        for their_names, their_strength in zip(theirs, other, strict=True):
-            for (heading, names), strength in zip(ours.items(), own, strict=True):
-                is_barred = needed and (_count_rows(names) or _count_rows(their_names))
-                if (
-                    max(strength, their_strength) >= needed
-                    and not is_barred
-                    and len(match_names(names, their_names)) > enough
-                ):
-                    return replace(self, name=heading)
-        return replace(self, name=next(h for h, n in zip(ours, own, strict=True) if n >= needed))
+        for other, heading in product(theirs, ours):
+            pair = (ours[heading], other)
+            may_pair = max(map(_strength, pair)) >= needed and not (
+                needed and any(map(_count_rows, pair))
+            )
+            if may_pair and len(match_names(*pair)) > enough:
+                return replace(self, name=heading)
+        return replace(self, name=next(h for h in ours if _strength(ours[h]) >= needed))
 
     def clip_field(self) -> str | None:
         """If the names differ between the rows of one recording, the field that names that."""
-        for heading in list(self.name_fields())[1:]:
-            is_video = heading_key(heading or "") in ("youtubeid", "ytid")
-            cells = self.table.columns[heading or ""]
-            if self.name and (is_video or heading == UNNUMBERED or cells.kind is Kind.FILE_NAMES):
-                count = len(self.table.columns[self.name].names)
-                if 1 < len(cells.names) < count and all(
-                    isinstance(c, str | list) and c for c in cells
-                ):
-                    names, clips = (clip_names(self.table, h)[0] for h in (self.name, heading))
-                    if (
-                        len(set(clips))
-                        < len(set(names))
-                        == len(set(zip(names, clips, strict=True)))
-                    ):
-                        return heading
+        columns = self.table.columns
+        for heading, cells in columns.items() if self.name and not self.given.name_field else ():
+            if heading == self.name or standard_role(heading) not in (None, Role.NAME):
+                continue
+            is_clip = heading == UNNUMBERED or heading_key(heading) in ("youtubeid", "ytid")
+            if (is_clip or cells.kind is Kind.FILE_NAMES) and all(map(name_in, cells)):
+                if not 1 < len(cells.names) < len(columns[self.name or ""].names):
+                    continue
+                names, clips = (clip_names(self.table, h)[0] for h in (self.name, heading))
+                if len(set(clips)) < len(set(names)) == len(set(zip(names, clips, strict=True))):
+                    return heading
         return None
 
     def _caption_fields(self) -> CaptionFields:
@@ -118,19 +108,13 @@ class Roles:
         """With predictions and any references beside them. Without `truth`, references alone."""
         fields, caption = self._caption_fields(), None
         if self.given.caption_field is not None:
-            caption = fields.only(self._named(self.given.caption_field))
+            caption = fields.only(fields.named([self.given.caption_field]))
         elif truth:
             caption = fields.prediction(truth)
-        named = dict.fromkeys(h for one in self.given.reference_field for h in self._named(one))
-        references = list(named) or fields.references(caption)
+        references = fields.named(self.given.reference_field) or fields.references(caption)
         return replace(
             self, caption=caption, references=references, needs_truth=bool(fields.copies)
         )
-
-    def _named(self, name: str) -> list[str]:
-        """The start of a nested heading stands for the captions below it."""
-        named = headings_named(self.table.columns, name)
-        return [h for h in named if ends_in_caption_word(h) and "tokens" not in h] or named
 
     def say(self, captions: Mapping[str, str]) -> None:
         """What was read, unless standard headings or the user left no choice."""
@@ -162,39 +146,40 @@ class Roles:
 def _likely_names(table: Table) -> list[str]:
     """The fields that look like the clips' names, best first."""
     ranks = {}
-    for index, (heading, cells) in enumerate(table.columns.items()):
-        said = role(heading)
-        if said is Role.PREDICTION or standard_role(heading) not in (None, Role.NAME):
+    for heading, cells in table.columns.items():
+        if role(heading) is Role.PREDICTION or standard_role(heading) not in (None, Role.NAME):
             continue
         # `audio` may hold the samples themselves, as numbers or in base64.
-        if not cells.names or len(cells.names[0]) > _LONGEST_PATH:
-            continue
-        is_hinted = said is Role.NAME or not (index or table.has_header)
-        if heading == KEY:  # pandas' index numbers the rows.
-            rank = 3 if cells.kind is Kind.NUMBERS else 0
-        elif standard_role(heading) or cells.kind is Kind.FILE_NAMES:
-            rank = 1 if standard_role(heading) else 2
-        elif len(table.columns) == 1 or len(cells.names) <= len(cells) / (10 if is_hinted else 2):
-            continue
-        # Row numbers would pair two files by their order, and pass that off as a match.
-        elif is_hinted and cells.words < 5 and not (table.has_header and _count_rows(cells.names)):
-            rank = 4
-        # Clotho's names, without their extension, read like short sentences.
-        elif not said and (
-            cells.kind is Kind.WORDS
-            or (
-                not index
-                and 0 < cells.words < 5
-                and sum(c.words > 0 for c in table.columns.values()) > 1
-            )
+        if (
+            cells.names
+            and len(cells.names[0]) <= _LONGEST_PATH
+            and (rank := _as_name(table, heading))
         ):
-            rank = 5
-        else:
-            continue
-        leaf = heading_key(heading.rpartition(".")[2])
-        is_rare = len(cells.names) <= max(1, len(cells) / 100)  # As a model's name is.
-        ranks[heading] = (is_rare, rank, (*NAME_KEYS, leaf).index(leaf), cells.kind is Kind.NUMBERS)
+            leaf = heading_key(heading.rpartition(".")[2])
+            is_rare = len(cells.names) <= max(1, len(cells) / 100)  # As a model's name is.
+            ranks[heading] = (is_rare, rank, (*NAME_KEYS, leaf).index(leaf))
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def _as_name(table: Table, heading: str) -> int | None:
+    cells, is_first = table.columns[heading], heading == next(iter(table.columns))
+    if heading == KEY:  # pandas' index numbers the rows.
+        return 4 if cells.kind is Kind.NUMBERS else 1
+    if standard_role(heading) or cells.kind is Kind.FILE_NAMES:
+        return 2 if standard_role(heading) else 3
+    # Row numbers would pair two files by their order, and pass that off as a match.
+    if (
+        len(table.columns) == 1
+        or cells.words >= 5
+        or (table.has_header and _count_rows(cells.names))
+    ):
+        return None
+    if role(heading) is Role.NAME or (is_first and not table.has_header):
+        return 5 + (cells.kind is Kind.NUMBERS) if len(cells.names) > len(cells) / 10 else None
+    # Clotho's names, without their extension, read like short sentences.
+    is_title = is_first and cells.words and sum(c.words > 0 for c in table.columns.values()) > 1
+    is_id = not role(heading) and (cells.kind is Kind.WORDS or is_title)
+    return 7 if is_id and len(cells.names) > len(cells) / 2 else None
 
 
 def _with_unnumbered(table: Table, heading: str) -> Table:
@@ -210,15 +195,12 @@ def _with_unnumbered(table: Table, heading: str) -> Table:
 
 
 def _count_rows(names: Collection[str]) -> bool:
-    if not all(name.removeprefix("row ").isdecimal() for name in names):
-        return False
-    numbers = {name.removeprefix("row ") for name in names}
-    return any(numbers == set(map(str, range(first, first + len(names)))) for first in (0, 1))
+    numbers = list(takewhile(str.isdecimal, (name.removeprefix("row ") for name in names)))
+    counts = (set(map(str, range(first, first + len(names)))) for first in (0, 1))
+    return len(numbers) == len(names) and set(numbers) in counts
 
 
 def _strength(names: Collection[str]) -> int:
     """Of file names 2, of numbers 0, and of other text 1."""
-    kind = Column([min(names), max(names)] if names else []).kind
-    return (
-        2 if kind is Kind.FILE_NAMES else int(kind is not Kind.NUMBERS and not _count_rows(names))
-    )
+    kind = Column([min(names, default=""), max(names, default="")]).kind
+    return 0 if kind is Kind.NUMBERS or _count_rows(names) else 1 + (kind is Kind.FILE_NAMES)

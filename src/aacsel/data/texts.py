@@ -46,7 +46,8 @@ _ITEM = rf"(?:np\.str_\((?:{_QUOTED})\)|{_QUOTED})[\s,]*"
 _PACKED = re.compile(rf"\s*(?:array)?[\[({{]+((?:{_ITEM})+)[\])}}]+(?:,\s*dtype=\S+)?\s*")
 _DATA_FILE = re.compile(r"\.(?:np[yz]|pt|pkl|h5)$", re.IGNORECASE)
 _LONGEST_LITERAL = 100_000
-_TYPICAL_VALUES = 24
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_TYPICAL_VALUES = 15
 
 
 class Kind(Enum):
@@ -64,8 +65,12 @@ class Column(list[Any]):
     """A field's cells. Nothing that it says of them depends on their order."""
 
     @cached_property
+    def is_text(self) -> bool:
+        return set(map(type, self)) == {str}
+
+    @cached_property
     def distinct(self) -> list[Any]:
-        if set(map(type, self)) == {str}:
+        if self.is_text:
             return sorted(filter(None, set(self)))
         cells = {str(cell): cell for cell in self if cell not in (ABSENT, None, "", [])}
         return [cells[text] for text in sorted(cells)]
@@ -73,7 +78,7 @@ class Column(list[Any]):
     @cached_property
     def typical(self) -> list[Any]:
         """A few values, spread evenly over all that there are."""
-        return self.distinct[:: max(1, len(self.distinct) // _TYPICAL_VALUES)]
+        return self.distinct[:: 1 + len(self.distinct) // _TYPICAL_VALUES]
 
     @cached_property
     def kind(self) -> Kind:
@@ -100,13 +105,14 @@ class Column(list[Any]):
 
     @cached_property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, map(name_in, self))))
+        names = self if self.is_text else map(name_in, self)
+        return list(filter(None, dict.fromkeys(names)))
 
-    @cached_property
-    def letters(self) -> list[set[str]]:
-        """Each row's texts without their spacing, case or punctuation."""
-        rows = ([" ".join(t)] if are_tokens(t) else t for t in map(texts_in, self))
-        return [{folded(SUBWORD_MARK.sub("", text)) for text in row} - {""} for row in rows]
+
+def letters_in(*cells: Any) -> set[str]:
+    """Their texts without spacing, case or punctuation."""
+    own = ([" ".join(texts)] if are_tokens(texts) else texts for texts in map(texts_in, cells))
+    return {folded(SUBWORD_MARK.sub("", text)) for texts in own for text in texts} - {""}
 
 
 def kind_of(cell: Any) -> Kind:
@@ -146,7 +152,7 @@ def items_in(cell: Any) -> list[Any]:
     if isinstance(cell, str):
         if not (packed := cell.startswith(LIST_STARTS) and _PACKED.fullmatch(cell)):
             return [cell]
-        texts = list(map(literal_in, re.findall(_QUOTED, packed[1])))
+        texts = [literal_in(q) if "\\" in q else q[1:-1] for q in re.findall(_QUOTED, packed[1])]
         return [cell] if None in texts else texts
     if not isinstance(cell, list | tuple):
         return [] if cell is ABSENT else ["" if cell is None or cell != cell else cell]
@@ -163,15 +169,10 @@ def texts_in(cell: Any) -> list[str]:
 
 def literal_in(text: str) -> Any:
     """What JSON or Python wrote as this text, or None."""
-    if len(text) <= _LONGEST_LITERAL:
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-        with (
-            warnings.catch_warnings(),
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-        ):
+    for parse in (json.loads, ast.literal_eval) if len(text) <= _LONGEST_LITERAL else ():
+        with warnings.catch_warnings(), suppress(*_NOT_A_LITERAL):
             warnings.simplefilter("ignore")  # Of escapes that Python does not know.
-            return ast.literal_eval(text)
+            return parse(text)
     return None
 
 

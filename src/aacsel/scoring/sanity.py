@@ -23,20 +23,11 @@ _SPECIAL_TOKEN = re.compile(
     r"</?[A-Za-z_]{1,20}>|<\|\w+\|>|\[(?:[A-Z]{3}|[sbe]os|start|end)\]|(?:start|end)seq"
     r"|^(?:[sb]os|START)\b|\b(?:eos|END)\b"
 )
-_ORDINARY = re.compile(r"[A-Za-z][a-z]* [a-z ,]+ [a-z]+\.?")
-_TELLING_WORDS = {
-    "i",
-    "you",
-    "me",
-    "audio",
-    "sorry",
-    "please",
-    "here",
-    "out",
-    "sos",
-    "eos",
-    "endseq",
-}
+# Most captions are one plain sentence, which is quick to see and needs no other test.
+_ORDINARY = re.compile(r"[A-Za-z][a-z]*(?: [a-z]+,?)+ [a-z]+\.?")
+_TELLING = re.compile(
+    r"^[Ii] | i |audio|orry|lease |ere is|out of mem|timed out|[sbe]os\b|seq\b|let me"
+)
 _PRINTED_VALUE = re.compile(r"""b['"]|(?:\w+=)?[\[{(]+['"]|-?\d+\.\d+\s|```""")
 _CHAT_TURN = re.compile(
     r"(?:^|\n)(?:system|user|assistant)\n|\b(?:user|human|assistant|question|instruction|q)\s?:|\[/?INST\]|###",
@@ -44,8 +35,7 @@ _CHAT_TURN = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*[|;\n]+\s*")
 _WORD = re.compile(r"[^\W\d_]+")
-_KANA = re.compile("[\u3040-\u30ff]")
-_THAI = re.compile("[\u0e00-\u0e7f]")
+_SCRIPTS = {"Thai": re.compile("[\u0e00-\u0e7f]"), "Japanese": re.compile("[\u3040-\u30ff]")}
 _NOT_LATIN = re.compile(r"[^\W\d\0-\u024f\u1e00-\u1eff]")
 # The commonest short words, of English and of other languages in its alphabet.
 _ENGLISH = re.compile("the|and|is|are|of|with|while|as|then|by|an|from|at|into|someone|something")
@@ -59,6 +49,23 @@ _WORDS_PAST_CIDER_D = 12
 """Twice the width of CIDEr-D's length penalty, which then leaves a seventh of the score."""
 _WORDS_OF_SEVERAL_CAPTIONS = 35
 _OWN_CAPTIONS_OF_A_MODEL = 20
+
+Test = Callable[[str], object]
+_STOCK = "hold a chat model's stock phrases, which lower their scores. Cut those off"
+_OF_PREDICTIONS: dict[str, Test] = {
+    "are empty or look like failures. Caption those clips again": lambda text: (
+        not text or PLACEHOLDER.match(text) or FAILURE.search(text) or chat_fault(text) == REFUSAL
+    ),
+    "are numbers, such as token ids. Decode them into words": are_numbers,
+    "hold scores or code. Keep only the sentence": _PRINTED_VALUE.match,
+    "hold a chat's turns, from a prompt or invented. Cut those off": _CHAT_TURN.search,
+    _STOCK: lambda text: chat_fault(text) == BOILERPLATE and not _SPECIAL_TOKEN.search(text),
+}
+_OF_ANY_TEXT: dict[str, Test] = {
+    "hold tokens such as <sos> or <eos>, which score as words": _SPECIAL_TOKEN.search,
+    "hold a sub-word mark, so their pieces are no words. Join them first": SUBWORD_MARK.search,
+    "have underscores between their words. Put spaces there": re.compile(r"([^_ ]+_){2}\S+$").match,
+}
 
 
 def agreeing_references(ours: References, theirs: References) -> dict[str, bool]:
@@ -97,129 +104,20 @@ def warn_of_likely_mistakes(
     references: References,
     metrics: str | Sequence[str] | None = None,
 ) -> None:
-    """`metrics` are those that were asked for, which decide whether the language matters."""
-    truth = [text for texts in references.values() for text in texts]
-    _warn_of("the references", truth, _SPECIAL_TOKEN.search, "hold markers, which score as words")
-    is_single = set(map(len, references.values())) == {1}
-    if is_single and _are_joined(
-        truth, [text for own in systems.values() for text in own.values()]
-    ):
-        log.warning(
-            "Each clip has one reference, such as %r. If that is several joined, give each its "
-            "own column.",
-            min(truth)[:200],
-        )
-    for name, captions in systems.items():
-        uses = Counter(captions.values()).values()
-        is_unnamed = all(clip.removeprefix("row ").isdecimal() for clip in captions)
-        is_repeated = math.gcd(*uses) > 1 or (
-            is_unnamed and sum(n == 1 for n in uses) <= len(uses) / 10
-        )
-        if is_single and len(uses) > 1 and is_repeated:
-            log.warning(
-                "%s: each caption stands in several rows, and each row was scored as a clip "
-                "with one reference. Give the rows of one clip the same name.",
-                name,
-            )
-        if (copied := sum(text in references[c] for c, text in captions.items())) > len(
-            captions
-        ) / 2:
-            log.warning(
-                "%s: %d of %d predictions are references, letter for letter. If the wrong field "
-                "was read, name the right one with %s.",
-                *(name, copied, len(captions), setting("caption_field")),
-            )
-        _warn_of_odd_captions(name, list(captions.values()))
-    _warn_of_unscorable_text(systems, references, metrics)
-
-
-def _warn_of(name: str, texts: Sequence[str], test: Callable[[str], object], fault: str) -> None:
-    if found := list(filter(test, texts)):
-        log.warning(
-            "%s: %d of %d captions %s. One is %r.",
-            name,
-            len(found),
-            len(texts),
-            fault,
-            _shown(min(found)),
-        )
-
-
-def _shown(text: str) -> str:
-    return text if len(text) <= 160 else f"{text[:80]}...{text[-80:]}"
-
-
-def _warn_of_odd_captions(name: str, texts: Sequence[str]) -> None:
-    """Each caption counts for its first fault."""
-    endings = {
-        text: _SENTENCE_END.split(text)[1:][-1:]
-        for text in set(texts)
-        # Most captions are one plain sentence, which is quick to see.
-        if not (
-            _ORDINARY.fullmatch(text) and _TELLING_WORDS.isdisjoint(text.lower().strip(".").split())
-        )
-    }
-    uses = Counter(ending for own in endings.values() for ending in own if ending)
-    tests: dict[str, Callable[[str], object]] = {
-        "are empty or look like failures. Caption those clips again": lambda text: (
-            not text
-            or PLACEHOLDER.match(text)
-            or FAILURE.search(text)
-            or chat_fault(text) == REFUSAL
-        ),
-        "hold a chat's turns, from a prompt or invented. Cut those off": _CHAT_TURN.search,
-        "hold tokens such as <sos> or <eos>, which score as words": _SPECIAL_TOKEN.search,
-        "hold a chat model's stock phrases, which lower their scores. Cut those off": lambda text: (
-            chat_fault(text) == BOILERPLATE
-            or any(uses[end] > max(2, len(texts) / 3) for end in endings[text])
-        ),
-    }
-    faults = {text: next((f for f in tests if tests[f](text)), None) for text in endings}
-    for fault in tests:
-        _warn_of(
-            name, texts, {text for text in faults if faults[text] == fault}.__contains__, fault
-        )
-
-
-def _are_joined(references: Sequence[str], predictions: Sequence[str]) -> bool:
-    """Joined references are as many for each clip. One long description goes on with It or This."""
-    words = median(len(text.split()) for text in references)
-    [(sentences, clips)] = Counter(
-        len(_SENTENCE_END.split(t.strip())) for t in references
-    ).most_common(1)
-    is_prose = (
-        sum(bool(re.search(r"\. (It|This|There|They)\b", t)) for t in references)
-        > len(references) / 3
-    )
-    is_long = words > 2 * median(len(text.split()) for text in predictions)
-    return (
-        is_long
-        and not is_prose
-        and clips > 0.8 * len(references)
-        and (sentences > 2 or words > _WORDS_OF_SEVERAL_CAPTIONS)
-    )
-
-
-def _warn_of_unscorable_text(
-    systems: Mapping[str, Mapping[str, str]],
-    references: References,
-    metrics: str | Sequence[str] | None,
-) -> None:
-    """One warning for each fault, however many systems have it. A sample of the clips shows it."""
-    clips = sorted(clip for clip, texts in references.items() if texts)
-    clips = clips[:: max(1, len(clips) // _SAMPLED_CLIPS)]
-    if not clips:
-        return
+    """One warning for each fault, however many systems have it."""
     asked = metrics.split(",") if isinstance(metrics, str) else metrics
     needs_english = not asked or not all(map(_ANY_LANGUAGE.match, asked))
-    truth = [references[clip] for clip in clips]
-    length = median(len(text.split()) for texts in truth for text in texts)
-    shared = dict.fromkeys(_faults([min(texts) for texts in truth], math.inf, needs_english))
+    clips = sorted(clip for clip, texts in references.items() if texts)
+    clips = clips[:: max(1, len(clips) // _SAMPLED_CLIPS)]
+    sample = [text for clip in clips for text in references[clip]]
+    truth = [text for texts in references.values() for text in texts]
+    shared = [*_odd_captions(truth, _OF_ANY_TEXT), *_language(sample, needs_english)]
     faults = defaultdict(list, {fault: ["the references"] for fault in shared})
-    chance = _ChanceTest(truth)
+    chance = _ChanceTest([references[clip] for clip in clips])
     for name, captions in systems.items():
-        texts = [captions.get(clip, "") for clip in clips]
-        found = list(_faults(texts, length, needs_english))
+        texts = [captions.get(clip, "") for clip in clips or sorted(captions)[:_SAMPLED_CLIPS]]
+        found = [*_odd_captions(list(captions.values()), _OF_PREDICTIONS | _OF_ANY_TEXT)]
+        found += [*_language(texts, needs_english), *_against(references, captions, texts, sample)]
         if not found and not shared and chance.is_no_better(texts):
             found.append(
                 "the captions fit their clips no better than they fit other clips. Look for "
@@ -231,50 +129,84 @@ def _warn_of_unscorable_text(
         log.warning("%s: %s", ", ".join(names) if len(names) <= 3 else examples(names), fault)
 
 
-def _faults(texts: Sequence[str], usual_words: float, needs_english: bool) -> Iterator[str]:
-    texts = [text[:2000] for text in texts if text]
+def _odd_captions(texts: Sequence[str], tests: Mapping[str, Test]) -> Iterator[str]:
+    """Each fault with its count and an example. A caption counts for its first fault."""
+    odd = [text for text in texts if not _ORDINARY.fullmatch(text) or _TELLING.search(text)]
+    endings = {text: "".join(_SENTENCE_END.split(text)[1:][-1:]) for text in odd}
+    uses = Counter(endings[text] for text in odd if endings[text])
+    found = defaultdict(list)
+    for text in odd:
+        is_stock = _STOCK in tests and uses[endings[text]] > max(2, len(texts) / 3)
+        found[next((f for f in tests if tests[f](text)), _STOCK if is_stock else "")].append(text)
+    for fault in filter(found.get, tests):
+        text = min(found[fault])
+        shown = text if len(text) <= 160 else f"{text[:80]}...{text[-80:]}"
+        yield f"{len(found[fault])} of {len(texts)} captions {fault}. One is {shown!r}."
 
-    def most(test: Callable[[str], object]) -> bool:
-        return sum(map(bool, map(test, texts))) > len(texts) / 2
 
-    if not texts:
-        return
-    joined = " ".join(texts)
-    if most(are_numbers):
-        yield "the captions are numbers, such as token ids. Decode them into words."
-    elif most(_PRINTED_VALUE.match):
-        yield f"the captions hold scores or code, as in {texts[0][:40]!r}. Keep only the sentence."
-        return
-    if mark := SUBWORD_MARK.search(joined):
-        yield f"holds the sub-word mark {mark[0]}, so its pieces are no words. Join them first."
-    elif most(lambda text: " " not in text and text.count("_") > 1):
-        yield "the captions have underscores between their words. Put spaces there."
-    opening = commonprefix(texts) if len(set(texts)) >= _FEWEST_CLIPS else ""  # noqa: RUF071
-    if most(PROMPT.search) or ":" in opening or (opening.count(" ") > 4 and usual_words < 20):
-        yield "the captions seem to repeat a prompt, whose words lower every score. Cut it off."
-    elif (
-        sum(
-            len(text.split()) > usual_words + max(usual_words, _WORDS_PAST_CIDER_D)
-            for text in texts
-        )
-        > len(texts) / 4
-    ):
+def _against(
+    references: References, captions: Mapping[str, str], texts: Sequence[str], truth: Sequence[str]
+) -> Iterator[str]:
+    """What shows only beside the references. `texts` and `truth` are samples of both."""
+    if (copied := sum(text in references[c] for c, text in captions.items())) > len(captions) / 2:
         yield (
-            f"many captions are paragraphs beside references of {usual_words:.0f} words, so "
-            "CIDEr-D's length penalty takes them near 0. Ask the model for one short sentence."
+            f"{copied} of {len(captions)} predictions are references, letter for letter. If the "
+            f"wrong field was read, name the right one with {setting('caption_field')}."
         )
-    english_only = "METEOR, SPICE and the fluency flag know only English"
-    if not joined.isascii() and most(UNSPACED.search):
-        language = "Thai" if most(_THAI.search) else "Japanese" if most(_KANA.search) else "Chinese"
-        if not most(lambda text: text.count(" ") > 1):
+    if not truth:
+        return
+    usual = median(len(text.split()) for text in truth)
+    lengths = [len(text.split()) for text in texts]
+    opening = commonprefix(list(texts)) if len(set(texts)) >= _FEWEST_CLIPS else ""  # noqa: RUF071
+    if ":" in opening or opening.count(" ") > max(4, usual / 3) or _most(texts, PROMPT.search):
+        yield "the captions seem to repeat a prompt, whose words lower every score. Cut it off."
+    elif sum(n > usual + max(usual, _WORDS_PAST_CIDER_D) for n in lengths) > len(texts) / 4:
+        yield (
+            f"many captions are paragraphs beside references of {usual:.0f} words, so CIDEr-D's "
+            "length penalty takes them near 0. Rank them by fidelity, or ask the model for one "
+            "short sentence."
+        )
+    if set(map(len, references.values())) != {1}:
+        return
+    if usual > 2 * median(lengths) > 0 and _are_joined(truth, usual):
+        yield "each clip has one reference, which seems to be several joined. Give each a column."
+    uses = Counter(captions.values()).values()
+    is_unnamed = all(clip.removeprefix("row ").isdecimal() for clip in captions)
+    is_repeated = math.gcd(*uses) > 1 or (is_unnamed and list(uses).count(1) <= len(uses) / 10)
+    if is_repeated and len(uses) > 1:
+        yield (
+            "each caption stands in several rows, and each row was scored as a clip with one "
+            "reference. Give the rows of one clip the same name."
+        )
+
+
+def _are_joined(references: Sequence[str], words: float) -> bool:
+    """Joined references are as many for each clip. One long description goes on with It or This."""
+    [(sentences, clips)] = Counter(len(_SENTENCE_END.split(t)) for t in references).most_common(1)
+    is_prose = _most(references, re.compile(r"\. (It|This|There|They)\b").search)
+    is_long = sentences > 2 or words > _WORDS_OF_SEVERAL_CAPTIONS
+    return is_long and clips > 0.8 * len(references) and not is_prose
+
+
+def _most(texts: Sequence[str], test: Test) -> bool:
+    return sum(bool(test(text[:2000])) for text in texts) > sum(map(bool, texts)) / 2
+
+
+def _language(texts: Sequence[str], needs_english: bool) -> Iterator[str]:
+    joined = " ".join(texts)
+    advice = "METEOR, SPICE and the fluency flag know only English. Use BLEU, ROUGE-L or CIDEr-D."
+    if not joined.isascii() and _most(texts, UNSPACED.search):
+        scripts = (name for name, script in _SCRIPTS.items() if _most(texts, script.search))
+        language = next(scripts, "Chinese")
+        if not _most(texts, lambda text: text.count(" ") > 1):
             yield (
                 f"the text is {language}, without spaces, so no word can match and scores are near "
                 "0. Put spaces between the words of captions and references alike."
             )
         elif needs_english:
-            yield f"the text is {language}, and {english_only}. Use BLEU, ROUGE-L or CIDEr-D."
-    elif needs_english and (most(_NOT_LATIN.search) or _is_other_language(joined)):
-        yield f"the text seems not to be English, and {english_only}. Use BLEU, ROUGE-L or CIDEr-D."
+            yield f"the text is {language}, and {advice}"
+    elif needs_english and (_most(texts, _NOT_LATIN.search) or _is_other_language(joined)):
+        yield f"the text seems not to be English, and {advice}"
 
 
 def _is_other_language(text: str) -> bool:

@@ -205,43 +205,27 @@ def on_same_clips(
     `overlap` keeps the clips that every system has, and `partial` those that any has.
     """
     starts = starts or next((file.starts for file in systems.values() if file.starts), {})
-    aligned = {
-        name: file.aligned(
-            clips, other=other, overlap=overlap or partial, references=references, starts=starts
+    aligned, loose = {}, overlap or partial
+    for name, file in systems.items():
+        aligned[name] = file.aligned(
+            clips, other=other, overlap=loose, references=references, starts=starts
         )
-        for name, file in systems.items()
-    }
-    has = any if partial else all
-    kept = [clip for clip in clips if has(clip in file.captions for file in aligned.values())]
-    sizes = {f.source: len(f.captions) for f in aligned.values() if len(f.captions) < len(clips)}
-    sizes[other] = len(clips)
+    own = [set(file.captions) for file in aligned.values()]
+    chosen = set.union(*own) if partial else set.intersection(*own)
+    kept = [clip for clip in clips if clip in chosen]
     most = max(len(clips), *(len(file.captions) for file in systems.values()))
-    short = [
-        f"{source} has {size}"
-        for source, size in sorted(sizes.items(), key=lambda item: item[1])
-        if size < most
-    ]
-    which = ", ".join(short[:3]) + f", and {len(short) - 3} more are short" * (len(short) > 3)
+    short = sorted((len(file.captions), file.source) for file in aligned.values())
+    short = [pair for pair in short if pair[0] < len(clips)] + [(len(clips), other)]
+    which = ", ".join(f"{source} has {size}" for size, source in short[:3] if size < most)
     if not kept:
-        raise AacselError(
-            f"The files have no clip in common: {which}. Use files of the same split."
-        )
+        raise AacselError(f"The files have no clip in common: {which}. Use files of one split.")
     if len(kept) < most:
-        count = counted(len(kept), "clip" if partial else "shared clip")
         log.warning(
             "Using only the %s of %d: %s. Such scores do not compare with published ones.",
-            count,
-            most,
-            which,
+            *(counted(len(kept), "clip" if partial else "shared clip"), most, which),
         )
-    for file in aligned.values() if partial else ():
-        if len(file.captions) < len(kept):
-            log.info(
-                "%s: joins on %s of %d.",
-                file.source,
-                counted(len(file.captions), "clip"),
-                len(kept),
-            )
+    for size, source in short[:-1] if partial else ():
+        log.info("%s: joins on %s of %d.", source, counted(size, "clip"), len(kept))
     if not partial and len(kept) < len(clips):
         aligned = {n: file.renamed({clip: clip for clip in kept}) for n, file in aligned.items()}
     return aligned, kept
