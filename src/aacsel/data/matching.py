@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 from aacsel.api import AacselError
 from aacsel.data.folders import audio_files, has_usual_format, stem
+from aacsel.data.texts import DATA_SUFFIXES
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
 
@@ -38,7 +39,7 @@ _SPLITS = {
 
 def _stem(name: str) -> str:
     # Clotho has a KOOKABURRA..WAV.wav.
-    return stem(stem(re.sub(r"\.(np[yz]|pt|pkl|h5)$", "", name))).strip()
+    return stem(stem(name.rpartition(".")[0] if name.endswith(DATA_SUFFIXES) else name)).strip()
 
 
 def _folded(name: str) -> str:
@@ -106,7 +107,8 @@ class _Names:
 def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
     """Whether two like names could be one clip, by their start times and their folders."""
     unknown = {None, 1} if ours.starts or theirs.starts else {None}  # A final _1 may be a count.
-    if len({ours.videos[our][1], theirs.videos[their][1]} - unknown) > 1:
+    may_differ = len(unknown) > 1 or ours.paths[our][-1] != theirs.paths[their][-1]
+    if may_differ and len({ours.videos[our][1], theirs.videos[their][1]} - unknown) > 1:
         return False
     short, long = sorted((ours.paths[our][:-1], theirs.paths[their][:-1]), key=len)
     if not short or long[-len(short) :] == short:
@@ -121,13 +123,13 @@ def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
 
 def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str]]:
     """Each of our names' pair, and what had to be ignored to find them."""
-    sides, ignored = (ours, theirs), []
+    sides, ignored, most = (ours, theirs), [], min(len(ours.paths), len(theirs.paths))
     same = (name for name, path in ours.paths.items() if path == theirs.paths.get(name))
     matched = {name: name for name in same if _agree(ours, name, theirs, name)}
 
     def pair(what: str, key: Callable[[_Names, str], object]) -> None:
         """Those that are left, where one on each side has a key."""
-        if len(matched) == min(len(ours.paths), len(theirs.paths)):
+        if len(matched) == most:
             return
         unique = []
         for side, paired in zip(sides, (matched, set(matched.values())), strict=True):
@@ -149,7 +151,8 @@ def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str
         depth += 1
     for parts, spell in product(dict.fromkeys((depth, 1)), _SPELLINGS):
         pair(_SPELLINGS[spell], partial(_spelt, parts, spell))
-    if all(sum(bool(v[0]) for v in side.videos.values()) > len(side.paths) / 2 for side in sides):
+    are_videos = (sum(bool(v[0]) for v in s.videos.values()) > len(s.paths) / 2 for s in sides)
+    if len(matched) < most and all(are_videos):
         pair("all but the YouTube id and start", lambda s, n: s.videos[n][0] and s.videos[n])
         pair("all but the YouTube id", lambda side, name: side.videos[name][0])
     return matched, list(dict.fromkeys(ignored))

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product, takewhile
+from itertools import product
 
 from aacsel.api import AacselError
 from aacsel.data.caption_fields import CaptionFields, References, flag_for
@@ -195,9 +195,8 @@ def _with_unnumbered(table: Table, heading: str) -> Table:
 
 
 def _count_rows(names: Collection[str]) -> bool:
-    numbers = list(takewhile(str.isdecimal, (name.removeprefix("row ") for name in names)))
     counts = (set(map(str, range(first, first + len(names)))) for first in (0, 1))
-    return len(numbers) == len(names) and set(numbers) in counts
+    return "row 1" in names or ("1" in names and set(names) in counts)
 
 
 def _strength(names: Collection[str]) -> int:

@@ -96,10 +96,13 @@ def read_rows(
         skipinitialspace=header.spaced,
         strict=True,
     )
-    line = header.line + 1
+    line, first = header.line + 1, header.headings[0].lower().strip()
     try:
         for cells in reader:
             start, line = line, header.line + reader.line_num + 1
+            if len(cells) == width and cells[0][:1].isalnum() and cells[0].lower().strip() != first:
+                yield start, cells
+                continue
             if _is_filler(cells, header.headings if header.written else ()):
                 continue
             if len(cells) < least or any(map(str.strip, cells[width:])):

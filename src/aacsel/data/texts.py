@@ -38,13 +38,13 @@ FAILURE = re.compile(
 )
 """A program's error message, or a chat model's answer that it got no audio."""
 SUBWORD_MARK = re.compile(r"[▁Ġ]|@@(?= )|(?<= )##(?=\w)|</w>")
+DATA_SUFFIXES = (".npy", ".npz", ".pt", ".pkl", ".h5")
 LIST_STARTS = ("[", "(", "{", " ", "array(")
 _AROUND_NUMBERS = re.compile(r"tensor|array|np\.\w+|\w+=\S+|</?\w+>|[()]")
 _NUMBERS = re.compile(r"[\s\[]*[-+]?\.?\d[-+\d\s.,:eE\[\]]*")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"(?:np\.str_\((?:{_QUOTED})\)|{_QUOTED})[\s,]*"
 _PACKED = re.compile(rf"\s*(?:array)?[\[({{]+((?:{_ITEM})+)[\])}}]+(?:,\s*dtype=\S+)?\s*")
-_DATA_FILE = re.compile(r"\.(?:np[yz]|pt|pkl|h5)$", re.IGNORECASE)
 _LONGEST_LITERAL = 100_000
 _NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _TYPICAL_VALUES = 15
@@ -134,7 +134,7 @@ def kind_of(cell: Any) -> Kind:
 
 
 def is_file_name(text: str) -> bool:
-    return is_audio_name(text) or bool(_DATA_FILE.search(text))
+    return is_audio_name(text) or text.lower().endswith(DATA_SUFFIXES)
 
 
 def are_numbers(text: str) -> bool:

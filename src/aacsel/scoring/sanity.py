@@ -25,8 +25,17 @@ _SPECIAL_TOKEN = re.compile(
 )
 # Most captions are one plain sentence, which is quick to see and needs no other test.
 _ORDINARY = re.compile(r"[A-Za-z][a-z]*(?: [a-z]+,?)+ [a-z]+\.?")
-_TELLING = re.compile(
-    r"^[Ii] | i |audio|orry|lease |ere is|out of mem|timed out|[sbe]os\b|seq\b|let me"
+_TELLING = (
+    " i ",
+    "audio",
+    "sorry",
+    "please",
+    "out of mem",
+    "timed out",
+    "sos ",
+    " eos",
+    "seq ",
+    " me ",
 )
 _PRINTED_VALUE = re.compile(r"""b['"]|(?:\w+=)?[\[{(]+['"]|-?\d+\.\d+\s|```""")
 _CHAT_TURN = re.compile(
@@ -110,8 +119,9 @@ def warn_of_likely_mistakes(
     clips = sorted(clip for clip, texts in references.items() if texts)
     clips = clips[:: max(1, len(clips) // _SAMPLED_CLIPS)]
     sample = [text for clip in clips for text in references[clip]]
-    truth = [text for texts in references.values() for text in texts]
-    shared = [*_odd_captions(truth, _OF_ANY_TEXT), *_language(sample, needs_english)]
+    shared = list(_language(sample, needs_english))
+    if any(_odd_captions(sample, _OF_ANY_TEXT)):
+        shared += _odd_captions([t for texts in references.values() for t in texts], _OF_ANY_TEXT)
     faults = defaultdict(list, {fault: ["the references"] for fault in shared})
     chance = _ChanceTest([references[clip] for clip in clips])
     for name, captions in systems.items():
@@ -131,7 +141,10 @@ def warn_of_likely_mistakes(
 
 def _odd_captions(texts: Sequence[str], tests: Mapping[str, Test]) -> Iterator[str]:
     """Each fault with its count and an example. A caption counts for its first fault."""
-    odd = [text for text in texts if not _ORDINARY.fullmatch(text) or _TELLING.search(text)]
+    joined = f" {' '.join(texts)} ".lower()
+    words = [word for word in _TELLING if word in joined]
+    telling = {text for word in words for text in texts if word in f" {text.lower()} "}
+    odd = [text for text in texts if not _ORDINARY.fullmatch(text) or text in telling]
     endings = {text: "".join(_SENTENCE_END.split(text)[1:][-1:]) for text in odd}
     uses = Counter(endings[text] for text in odd if endings[text])
     found = defaultdict(list)
