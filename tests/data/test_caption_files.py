@@ -136,6 +136,13 @@ def test_an_ambiguous_or_broken_file_names_its_cause(saved, content, message):
         read_predictions(saved(content))
 
 
+@pytest.mark.parametrize("name", [{"file_name": "a.wav"}, {"source": "a.wav"}, {"id": "a"}])
+def test_one_line_of_json_is_one_clip(saved, name):
+    [clip] = name.values()
+    assert read_references(saved(name | {"captions": ["x y", "z"]})) == {clip: ("x y", "z")}
+    assert read_predictions(saved(name | {"pred": "a dog"})).captions == {clip: "a dog"}
+
+
 def test_two_parts_of_one_video_stay_two_clips(saved):
     path = saved("youtube_id,start_time,caption\na,0,x\na,30,y\nb,0,z\n")
     assert read_references(path) == {"a_0": ("x",), "a_30": ("y",), "b": ("z",)}

@@ -10,7 +10,13 @@ import pytest
 
 import aacsel
 from aacsel.api import AacselError
-from aacsel.data.captions import Captions, read_predictions, write_predictions, write_references
+from aacsel.data.captions import (
+    Captions,
+    read_predictions,
+    read_references,
+    write_predictions,
+    write_references,
+)
 from aacsel.data.matching import match_names
 from aacsel.data.provenance import Window
 from aacsel.data.tables import csv_text
@@ -169,6 +175,39 @@ def test_a_harness_is_read_alike_whether_its_run_worked_or_not(harness):
         assert paired(bad, good)[:2] == (expected, SAID)
 
 
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"error": "Bad gateway"},
+        {"response": {"error": {"code": 502}}},
+        {"mine": "you"},
+        {"answer": ASK},
+    ],
+)
+def test_the_truth_is_refused_beside_what_may_be_a_failure(beside):
+    with pytest.raises(AacselError, match=r"'caption' .* could each be the predictions"):
+        paired(save([{"wav": clip, "caption": TRUE[clip][0]} | beside for clip in SAID]))
+
+
+@pytest.mark.parametrize("nothing", [[], {}])
+def test_the_truth_is_not_read_beside_a_list_of_no_predictions(nothing):
+    with pytest.raises(AacselError, match="holds no captions"):
+        paired(save({"captions": {c: TRUE[c][0] for c in SAID}, "predictions": nothing}))
+
+
+def test_rows_without_names_go_by_their_numbers():
+    rows = [{"doc_id": i, "resps": [[text]]} for i, text in enumerate(SAID.values())]
+    assert paired(save(rows[1::2] + rows[::2]))[0] == SAID
+
+
+def test_parts_of_a_video_with_files_of_their_own_stay_apart():
+    rows = [
+        {"file_name": c, "youtube_id": f"video{i // 2}", "caption": TRUE[c][0]}
+        for i, c in enumerate(SAID)
+    ]
+    assert read_references(save(rows)) == {clip: TRUE[clip][:1] for clip in SAID}
+
+
 def test_a_failed_run_fails_a_comparison():
     files = [
         save([{"audio": c, "caption": TRUE[c][0], "mine": t * ran} for c, t in SAID.items()], name)
@@ -265,6 +304,17 @@ ROW_FOR_EACH_REFERENCE = {
     "numbered names of references": (
         [{"wav": c, "pred": t} for c, t in SAID.items()],
         [{"id": f"{c}#{i}", "caption": t} for c, i, t in EACH],
+    ),
+    "numbered files of references": (
+        [{"wav": c, "pred": t} for c, t in SAID.items()],
+        [{"wav": f"{c[:-4]}_{i + 1}.wav", "caption": t} for c, i, t in EACH],
+    ),
+    "a question's id beside the video's": (
+        [
+            {"id": f"q{n}", "video_id": VIDEOS[c], "pred": SAID[c], "ref": t}
+            for n, (c, _, t) in enumerate(EACH)
+        ],
+        None,
     ),
     "two splits with the same names": (
         [

@@ -16,6 +16,8 @@ from aacsel.support.spelling import setting
 References = Mapping[str, Sequence[str]]
 _OF_A_MODEL = (Role.PREDICTION, Role.OUTPUT)
 _LAST_RESORT = (4, True, True)
+_DOUBTFUL = (5, True, True)
+"""Such a field is never read, but it may be a failure, beside which the truth is not either."""
 _MOST_PROMPTS = 20
 _MOST_COMPARED = 12
 
@@ -45,8 +47,10 @@ class CaptionFields:
             ranks = {h: ranks[h] for h in ranks if ranks[h][0] < 3 or self._varies(h)}
         ranks = {h: rank for h, rank in ranks.items() if h not in copies} or ranks
         best = [heading for heading in ranks if ranks[heading] == min(ranks.values())]
+        if best and ranks[best[0]] == _DOUBTFUL and copies:
+            raise self._tie([*copies, *best], Role.PREDICTION)
         is_guess = self._table.has_header and not any(role(h) or self._answers(h) for h in best)
-        if not best or (is_guess and not copies):
+        if not best or ranks[best[0]] == _DOUBTFUL or (is_guess and not copies):
             raise self._none_found(Role.PREDICTION)
         chosen = self.only(best)
         others = (h for h in ranks if self._varies(h) and not _is_raw(self._columns[h]))
@@ -59,7 +63,8 @@ class CaptionFields:
         said, kind = role(heading), self._columns[heading].kind
         is_plain, answers = ends_in_caption_word(heading), self._answers(heading)
         if said in (Role.REFERENCE, Role.ASIDE, Role.NAME) or kind is Kind.FILE_NAMES:
-            return _LAST_RESORT if kind is Kind.FAILURES else None
+            is_error = "error" in heading.lower() and kind is not Kind.EMPTY
+            return _DOUBTFUL if is_error or kind is Kind.FAILURES else None
         if kind is Kind.NUMBERS:  # Token ids.
             return _LAST_RESORT if is_plain else None
         is_void = said is Role.PREDICTION and kind is Kind.EMPTY
@@ -67,7 +72,9 @@ class CaptionFields:
             return (_OF_A_MODEL.index(said), False, not standard_role(heading))
         is_caption = is_plain and "cap" in heading.lower()
         if not is_caption and (kind is Kind.PROMPTS or (kind is Kind.WORDS and not is_plain)):
-            return None if self._table.has_header else _LAST_RESORT
+            # A model that failed may repeat its prompt, or one word.
+            is_stuck = kind is Kind.PROMPTS or len(self._columns[heading].distinct) < 3
+            return (_DOUBTFUL if is_stuck else None) if self._table.has_header else _LAST_RESORT
         # `text` is as often a prompt, and `result` a status.
         is_vague = kind is Kind.WORDS or re.search("(?i)te?xt|tokens", heading)
         level = 2 if said is Role.CAPTION and (is_caption or (is_plain and not is_vague)) else 3
@@ -77,11 +84,12 @@ class CaptionFields:
         """The fields whose texts are mostly references, whole or as the first of several joined."""
         own = [c for h, cells in self._columns.items() if role(h) is Role.REFERENCE for c in cells]
         known = letters_in(*own, *(text for texts in truth.values() for text in texts))
+        few = min(self._clips / 2, 5)  # A model that always says the same may say a reference.
 
         def repeats(heading: str) -> bool:
             texts = ["".join(texts_in(cell)[:1]) for cell in self._columns[heading].distinct]
             count = sum(bool(known & letters_in(t, re.split(r"[|;\n]|\. ", t)[0])) for t in texts)
-            return count > max(min(len(texts), len(truth) or len(texts)) / 2, self._clips > 1)
+            return count > max(min(len(texts), len(truth) or len(texts)) / 2, few)
 
         return list(filter(repeats, headings)) if known else []
 
@@ -91,11 +99,10 @@ class CaptionFields:
         # Of a Chinese caption and its tokens, only those have words to score.
         single = sorted(single, key=lambda h: (self._columns[h].is_unspaced, "token" in h))
         for heading in single[:_MOST_COMPARED]:
-            may_be_cut = role(heading) in _OF_A_MODEL and self._columns[heading].texts[:1] > [""]
-            pairs = [(heading, h) for h in single] + [
-                (h, heading) for h in single if not may_be_cut
-            ]
-            if all(self._is_within(*pair) for pair in pairs):
+            others = [other for other in single if other != heading]
+            may_be_cut = role(heading) in _OF_A_MODEL and any(self._columns[heading].texts)
+            is_whole = may_be_cut or all(self._is_within(other, heading) for other in others)
+            if is_whole and all(self._is_within(heading, other) for other in others):
                 return heading
         raise self._tie(single, Role.PREDICTION)
 
@@ -129,17 +136,13 @@ class CaptionFields:
         if said is Role.OUTPUT:  # Instruction data's answer to learn: unlike a system's, several.
             several = sum(len(texts_in(cell)) for cell in cells.distinct) > 1.5 * self._clips
             fits &= several and "." not in heading and not headed(self._columns, "rank", "sample")
-        if prediction is not None:
+        if prediction and fits and said is not Role.REFERENCE:
             # Beside `prediction`, a plain `caption` is the truth. Beside `caption`, a list is.
-            by_contrast = said and (role(prediction) in _OF_A_MODEL or cells.holds_lists)
-            fits &= said is Role.REFERENCE or bool(
-                by_contrast and not self._is_within(heading, prediction)
-            )
+            by_contrast = role(prediction) in _OF_A_MODEL or cells.holds_lists
+            fits = bool(said) and by_contrast and not self._is_within(heading, prediction)
         is_headed = standard_role(heading) in (Role.REFERENCE, Role.CAPTION)
-        is_last_resort = (
-            is_headed or not self._table.has_header
-        ) and cells.kind is not Kind.PROMPTS
-        if not fits and (prediction or not is_last_resort):
+        is_possible = is_headed or not self._table.has_header
+        if not fits and (prediction or not is_possible or cells.kind is Kind.PROMPTS):
             return None
         levels = {Role.REFERENCE: 0, Role.CAPTION: 1}  # Beside a caption, labels are classes.
         level = 2 if "label" in heading.lower() else levels.get(said or Role.OUTPUT, 3)
@@ -152,19 +155,20 @@ class CaptionFields:
             return re.sub(r"\d+", "", folded(re.sub(r"[_ ][A-Za-z]$", "", heading)))
 
         own = [h for h in self._columns if h != prediction and stem(h) == stem(heading)]
+        own = [h for h in own if role(h) or self._columns[h].words]
         # Beside caption_1, a plain caption is a prediction. Beside caption_2 it is the first.
         if any(re.search(r"[^.\d]0?[01]$", other) for other in own):
             own = [other for other in own if re.search(r"\d", other)]
-        return tuple(own)
+        return tuple(own) if heading in own else (heading,)
 
     def rivals(self, chosen: Sequence[str], prediction: str | None) -> list[str]:
         """Other fields of captions, which only their headings ruled out."""
         could_be = (Role.CAPTION, *((*_OF_A_MODEL, None) if prediction else (Role.REFERENCE,)))
         others = [h for h in self._columns if h not in chosen and role(h) in could_be]
-        raw = [h for h in others if prediction and _is_raw(self._columns[h])]
-        return [
-            h for h in others if h not in raw and self._varies(h) and not self._covers(chosen, [h])
-        ]
+        if prediction:  # It may have been cut from a raw field, or stand beside one that failed.
+            others = [h for h in others if not _is_raw(self._columns[h])]
+        void = [h for h in others if prediction and standard_role(h) and not self._columns[h].texts]
+        return void + [h for h in others if self._varies(h) and not self._covers(chosen, [h])]
 
     def _answers(self, heading: str) -> bool:
         return self._columns[heading].kind is Kind.FAILURES or self._varies(heading)
@@ -187,7 +191,7 @@ class CaptionFields:
 
     def _is_within(self, part: str, whole: str) -> bool:
         """Whether one field is a copy of another, or was cut from it."""
-        rows = self._rows([part], [whole]) if part != whole else ()
+        rows = self._rows([part], [whole])
         return all(any(text in other for other in theirs) for ours, theirs in rows for text in ours)
 
     def _tie(self, headings: Sequence[str], wanted: Role) -> AacselError:

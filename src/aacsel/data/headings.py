@@ -44,7 +44,7 @@ _WORDS = {
     r"|reason(ing)?|rationale|explanation|keywords?|tags?|class(es)?|category|notes|comments?"
     r"|remarks?|errors?|exception|status|refusal|args|arguments|kwargs|params|configs?|settings"
     r"|dataset|split|subset|licen[cs]es?|lang(uage)?|version|(log|m?l)probs?|scores?|time"
-    rf"|provenance|windows|{_GRADER}",
+    rf"|provenance|windows|eval|assessment|rating|{_GRADER}",
     Role.OUTPUT: r"outputs?|resps?|responses?|completions?",
     Role.CAPTION: r"caps?|captions?|te?xts?|sent(ence)?s?|tokens|answers?|assistant|results?|reply"
     r"|content",

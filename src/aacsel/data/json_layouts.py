@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from aacsel.api import AacselError
-from aacsel.data.folders import folded
+from aacsel.data.folders import folded, is_audio_name
 from aacsel.data.headings import CAPTION_ROLES, KEY, NAME_KEYS, Role, headed, role, standard_role
 from aacsel.data.matching import examples
 from aacsel.data.records import MAX_FIELDS, flattened, is_list_of, mapping_table, records_table
@@ -67,15 +67,14 @@ def _table_of(document: Any, source: str, heading: str = "caption") -> Table:
     if "format" in about:
         check_format(about["format"], PREDICTIONS_FORMAT, source)
     if len(document) <= MAX_FIELDS and not any(map(is_file_name, document)):
+        if _is_one_record(document):
+            return records_table([("line 1", document)], source)
         if rows := _rows_of_columns(document, source):
             scalars = {k: v for k, v in about.items() if not isinstance(v, list | Mapping)}
             return replace(_table_of(rows, source), about=scalars)
         if key := _container(document, source):
             about.pop(key.strip().lower())
             return replace(_contained(document, key, source), about=about)
-        texts = {key: text for key, text in document.items() if isinstance(text, str)}
-        if any(standard_role(k) is Role.NAME or is_file_name(t) for k, t in texts.items()):
-            return records_table([("line 1", document)], source)
     # Scores and settings may stand among clips that are named as files.
     notes = [key for key in document if not is_file_name(key)]
     notes = [k for k in notes if len(notes) < len(document) / 2 and not _holds_text(document[k])]
@@ -83,6 +82,16 @@ def _table_of(document: Any, source: str, heading: str = "caption") -> Table:
         log.info("%s: passed over what is no clip: %s.", source, examples(notes))
     about = {key.strip().lower(): document.pop(key) for key in notes}
     return replace(mapping_table(document, source, heading), about=about)
+
+
+def _is_one_record(document: Mapping[str, Any]) -> bool:
+    """A JSON Lines file of one line, as opposed to a run that has a `name` too."""
+    parts = {key: value for key, value in document.items() if isinstance(value, list | dict)}
+    names = {key: name for key, value in document.items() if (name := name_in(value))}
+    if any(map(is_audio_name, names.values())):
+        return not any(map(_has_named_clips, parts.values()))
+    is_flat = all(is_list_of(str, v) and role(k) is not Role.PREDICTION for k, v in parts.items())
+    return is_flat and bool(headed(names, *NAME_KEYS))
 
 
 def _rows_of_columns(document: Mapping[str, Any], source: str) -> list[dict[str, Any]]:
@@ -109,29 +118,26 @@ def _container(document: Mapping[str, Any], source: str) -> str | None:
     """The key under which the clips are, if they are not the document's own keys."""
     if "format" in document and "captions" in document:  # aacsel's own.
         return "captions"
-    # In a mapping by clip, every value has the same shape.
-    shapes = [_shape(value) for value in document.values() if value not in (None, "", [])]
-    by_clip = len(shapes) > 1 and bool(set.intersection(*shapes))
+    # In a mapping by clip, most values have the same shape.
+    shapes = Counter(s for value in document.values() if value for s in _shape(value))
+    by_clip = max(shapes.values(), default=0) > max(1, len(document) / 2)
     ranks = {}
     for key, value in document.items():
+        if not isinstance(value, list | dict):
+            continue
+        is_model = standard_role(key) in (Role.PREDICTION, Role.OUTPUT)
         is_usual = folded(key) in _CONTAINERS or standard_role(key) in CAPTION_ROLES
-        is_one_clip = (
-            by_clip
-            or is_list_of(str, value)
-            or (isinstance(value, dict) and any(map(standard_role, value)))
+        is_record = isinstance(value, dict) and any(map(standard_role, value))
+        is_one_clip, has_clips = (
+            by_clip or is_record or is_list_of(str, value),
+            _has_named_clips(value),
         )
-        if value and isinstance(value, list | dict):
-            has_clips, said = _has_named_clips(value), role(key)
-            if has_clips or not is_one_clip or (is_usual and len(document) < _MOST_PARTS):
-                is_model = said in (Role.PREDICTION, Role.OUTPUT)
-                order = (*_CONTAINERS, folded(key)).index(folded(key))
-                ranks[key] = (
-                    not _holds_text(value),
-                    said is Role.ASIDE,
-                    not is_model,
-                    not has_clips,
-                    order,
-                )
+        if has_clips or not is_one_clip or (is_usual and len(document) < _MOST_PARTS):
+            # The predictions of a run that failed may be empty.
+            has_text = _holds_text(value) or (is_model and not value)
+            order = (*_CONTAINERS, folded(key)).index(folded(key))
+            is_aside = role(key) is Role.ASIDE and not has_clips
+            ranks[key] = (not has_text, is_aside, not is_model, not has_clips, order)
     best = [key for key in ranks if ranks[key] == min(ranks.values())]
     if best and not all(_are_columns(document[best[0]], document[key]) for key in best[1:]):
         raise AacselError(

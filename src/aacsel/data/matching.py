@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from os.path import commonprefix
 from pathlib import Path
@@ -17,6 +17,8 @@ from urllib.parse import unquote
 
 from aacsel.api import AacselError
 from aacsel.data.folders import audio_files, has_usual_format, stem
+from aacsel.data.path_words import TRAINING, split_named
+from aacsel.data.split import VALIDATION
 from aacsel.data.texts import DATA_SUFFIXES
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
@@ -29,12 +31,6 @@ Starts = Mapping[str, float]
 _YOUTUBE_CLIP = re.compile(
     r"\[?Y?([\w-]{11})\]?(?:[_-]\[?(\d+(?:\.\d+)?)(?:[_-]\d+(?:\.\d+)?)?\]?)?", re.ASCII
 )
-_SPLITS = {
-    **dict.fromkeys(("train", "training", "development"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-    "dev": "train or val",
-}
 
 
 def _stem(name: str) -> str:
@@ -99,9 +95,14 @@ class _Names:
         return found
 
     def split(self, name: str) -> str:
-        """That of the innermost folder which is named as one."""
-        words = re.findall("[a-z]+", "/".join(self.paths[name][:-1]).lower())
-        return next((_SPLITS[word] for word in reversed(words) if word in _SPLITS), "")
+        return _split_of(*self.paths[name][:-1])
+
+
+@lru_cache(maxsize=1024)
+def _split_of(*folders: str) -> str:
+    """That of the innermost folder which is named as one. `dev` may stand for either of two."""
+    named = (f"{TRAINING} {VALIDATION}" if f == "dev" else split_named(f) for f in folders[::-1])
+    return next(filter(None, named), "")
 
 
 def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:

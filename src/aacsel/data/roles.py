@@ -12,9 +12,9 @@ from itertools import product
 from aacsel.api import AacselError
 from aacsel.data.caption_fields import CaptionFields, References, flag_for
 from aacsel.data.fields import FieldNames, headings_named
-from aacsel.data.headings import KEY, NAME_KEYS, Role, heading_key, role, standard_role
+from aacsel.data.headings import KEY, NAME_KEYS, Role, headed, heading_key, role, standard_role
 from aacsel.data.matching import match_names
-from aacsel.data.rows import clip_names
+from aacsel.data.rows import START_KEYS, clip_names
 from aacsel.data.tables import Table
 from aacsel.data.texts import Column, Kind, name_in
 from aacsel.support.settings import counted
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 UNNUMBERED = "names without their numbers"
 """A field that is added where the names count each clip's rows: dog#0, dog#1."""
-_NUMBERED = re.compile(r"(.+?)[_#:-](?:cap|ref)?_?(\d{1,2})")
+_NUMBERED = re.compile(r"(.+?)[_#:-](?:cap_?|ref_?)?(\d{1,2})(?:\.[a-z]\w+)?")
+_RECORDING = re.compile(rf"(?i)(youtube|yt|video|audio|clip).?id$|{UNNUMBERED}")
 _LONGEST_PATH = 4096
 
 
@@ -47,7 +48,7 @@ class Roles:
         given.require_in([table])
         named = headings_named(table.columns, given.name_field) if given.name_field else None
         name = next(iter(named or _likely_names(table)), None)
-        own = _with_unnumbered(table, name) if name and not named else table
+        own = table if named else _with_unnumbered(table, name) if name else _in_order(table)
         return cls(own, given, replace(layout or table, source=table.source), name)
 
     def name_fields(self) -> dict[str | None, list[str]]:
@@ -87,14 +88,16 @@ class Roles:
 
     def clip_field(self) -> str | None:
         """If the names differ between the rows of one recording, the field that names that."""
-        columns = self.table.columns
-        for heading, cells in columns.items() if self.name and not self.given.name_field else ():
-            if heading == self.name or standard_role(heading) not in (None, Role.NAME):
-                continue
-            is_clip = heading == UNNUMBERED or heading_key(heading) in ("youtubeid", "ytid")
-            if (is_clip or cells.kind is Kind.FILE_NAMES) and all(map(name_in, cells)):
-                if not 1 < len(cells.names) < len(columns[self.name or ""].names):
-                    continue
+        if self.name is None or self.given.name_field:
+            return None
+        columns, count = self.table.columns, len(self.table.columns[self.name].names)
+        others = [h for h in columns if standard_role(h) in (None, Role.NAME)]
+        files = [heading for heading in others if columns[heading].kind is Kind.FILE_NAMES]
+        # Rows with files of their own are parts of a recording, unless their starts say otherwise.
+        if any(len(columns[h].names) >= count for h in files) and not headed(columns, *START_KEYS):
+            return None
+        for heading in (*files, *filter(_RECORDING.search, others)):
+            if 1 < len(columns[heading].names) < count and all(map(name_in, columns[heading])):
                 names, clips = (clip_names(self.table, h)[0] for h in (self.name, heading))
                 if len(set(clips)) < len(set(names)) == len(set(zip(names, clips, strict=True))):
                     return heading
@@ -174,12 +177,22 @@ def _as_name(table: Table, heading: str) -> int | None:
         or (table.has_header and _count_rows(cells.names))
     ):
         return None
+    few = max(len(cells) / 10, len(cells) > 1)
     if role(heading) is Role.NAME or (is_first and not table.has_header):
-        return 5 + (cells.kind is Kind.NUMBERS) if len(cells.names) > len(cells) / 10 else None
+        return 5 + (cells.kind is Kind.NUMBERS) if len(cells.names) > few else None
     # Clotho's names, without their extension, read like short sentences.
     is_title = is_first and cells.words and sum(c.words > 0 for c in table.columns.values()) > 1
     is_id = not role(heading) and (cells.kind is Kind.WORDS or is_title)
     return 7 if is_id and len(cells.names) > len(cells) / 2 else None
+
+
+def _in_order(table: Table) -> Table:
+    """Rows without names go by their numbers, since several processes write them in any order."""
+    for heading, cells in table.columns.items():
+        is_index = re.search("(?i)(id|idx|index)$", heading) and len(cells.names) == len(cells)
+        if is_index and _count_rows(cells.names):
+            return table.with_rows(sorted(range(len(cells)), key=lambda i: int(cells.names[i])))
+    return table
 
 
 def _with_unnumbered(table: Table, heading: str) -> Table:

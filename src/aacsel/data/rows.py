@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import chain, repeat
 from operator import methodcaller
 from typing import Any
@@ -17,7 +16,7 @@ from aacsel.api import AacselError
 from aacsel.data.headings import Role, ends_in_caption_word, headed, heading_key, role
 from aacsel.data.provenance import Window
 from aacsel.data.tables import Table
-from aacsel.data.texts import ABSENT, LIST_STARTS, Column, Kind, are_tokens, items_in, name_in
+from aacsel.data.texts import ABSENT, LIST_STARTS, Kind, are_tokens, items_in, name_in
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
 
@@ -27,7 +26,7 @@ MAX_CAPTION_CHARACTERS = 10_000
 MAX_REFERENCES = 200
 MAX_LIST_LENGTH = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_START_KEYS = ("starttime", "start", "starts", "startsec", "startseconds", "offset", "onset")
+START_KEYS = ("starttime", "start", "starts", "startsec", "startseconds", "offset", "onset")
 _LOG_PROB = re.compile("(nbest|samples)?(log|l)prob(s|ability|abilities)?")
 Texts = dict[str, tuple[str, ...]]
 LogProbs = dict[str, tuple[float, ...]]
@@ -43,8 +42,7 @@ def without_summaries(table: Table, headings: Sequence[str | None]) -> Table:
     kept = [row for row in range(len(own[0])) if any(cells[row] is not ABSENT for cells in own)]
     if passed := len(table.places) - len(kept):
         log.info("%s: passed over %s without a clip.", table.source, counted(passed, "record"))
-    columns = {h: Column(cells[row] for row in kept) for h, cells in table.columns.items()}
-    return replace(table, columns=columns, places=[table.places[row] for row in kept])
+    return table.with_rows(kept)
 
 
 def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, float]]:
@@ -60,7 +58,7 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
             _check(name, f"{table.source}, {place}: the clip's name")
     if (split := headed(columns, "split", "subset")) and _divided(names, map(str, columns[split])):
         names = [f"{own}/{name}" for own, name in zip(columns[split], names, strict=True)]
-    if (start := headed(columns, *_START_KEYS)) is None:
+    if (start := headed(columns, *START_KEYS)) is None:
         return names, {}
     times = list(map(_number, columns[start]))
     divided, end = _divided(names, times), headed(columns, "end")
