@@ -24,6 +24,8 @@ _RULES_VERSION = 2  # Raise it with any change to this package that can change a
 VERSION = f"{_RULES_VERSION}.{FluencyEstimate.version}"
 """Changes whenever a verdict can."""
 
+KEYWORDS = "list of keywords"
+
 _CLOSING_IDIOMS = {("now", "and", "then"), ("off", "and", "on"), ("on", "and", "on")}
 _STRANDING = word_set("what who which how where whether that to him her them")
 """After one of these, a whole sentence may end on a preposition: "it is easy to dance to"."""
@@ -78,7 +80,7 @@ def _paragraph_fault(caption: Caption, own: Sequence[str]) -> str | None:
     is_long = len(own) > 1 and len(caption.tokens) >= _LONG_PARAGRAPH
     if is_long and _CLOSED.search(own[-2]) and not _CLOSED.search(own[-1]):
         return "unfinished ending"
-    return "list of keywords" if is_keyword_list(words_and_pauses(caption)) else None
+    return KEYWORDS if is_keyword_list(words_and_pauses(caption)) else None
 
 
 def _sentence_fault(sentence: Caption, fault: str | None) -> str | None:

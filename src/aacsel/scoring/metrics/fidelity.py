@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import zlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -11,12 +11,12 @@ import numpy as np
 
 from aacsel.api import Caption, Clip, Statistics
 from aacsel.scoring import broken
+from aacsel.scoring.broken.chat import REFUSAL
 from aacsel.scoring.estimates.fluency.words import FUNCTION_WORDS
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.rows import Needed, Rows, indices
 from aacsel.scoring.sounds.findings import Scene
-from aacsel.scoring.sounds.mentions import read
 from aacsel.scoring.sounds.similarity import Vectors, word_space
 from aacsel.scoring.sounds.vocabulary import COMMON
 from aacsel.scoring.tokenizer import prepare
@@ -30,10 +30,11 @@ _REVISION = 1  # Raise it with any change here or in `sounds` that can change a 
 
 _MEANING = 0.55
 """Its weight in a caption's content. Coverage has the rest."""
-_HALLUCINATION_COST, _BROKEN_COST, _REPEAT_COST, _TERSENESS_COST = 0.25, 0.3, 0.6, 0.8
-_ENOUGH_GRAMMAR = 0.3
-"""The share of function words below which people find a caption terse."""
-_GRAMMAR = FUNCTION_WORDS - {"and"}
+_HALLUCINATION_COST, _UNSUPPORTED_COST = 0.25, 0.25
+_KEPT_IF_BROKEN = 0.75
+_KEPT_IF_NO_CAPTION = {broken.KEYWORDS: 0.4, REFUSAL: 0.0}
+_ENOUGH_GRAMMAR, _ENOUGH_WORDS = 0.3, 6
+"""Below this share of function words, or this length, people find a caption terse."""
 
 
 class Fidelity:
@@ -46,6 +47,7 @@ class Fidelity:
         self._model = model = SentenceModel(options.model)
         self._space = word_space(model)
         self._texts = [[caption.text for caption in clip] for clip in references]
+        self._lengths = [max(len(one.tokens) for one in clip) for clip in references]
         self._tags = [clip.tags for clip in clips]
         self._scenes: dict[int, tuple[Scene, Vectors]] = {}
         """Made on first use, since a training batch needs few. With the mean reference."""
@@ -73,11 +75,12 @@ class Fidelity:
         # A sentence of framing, denials or inventions would move the embedding either way.
         texts = [one.supported_text for one in found]
         meaning = np.einsum("ij,ij->i", self._model.embed(texts), means).clip(0, 1)
-        coverage, hallucination = np.array([one[:2] for one in found]).T
-        is_broken = np.array([reason is not None for reason in broken.reasons(captions)])
+        coverage, hallucination, support = np.array([one[:3] for one in found]).T
         fidelity = _MEANING * meaning + (1 - _MEANING) * coverage
-        fidelity *= (1 - _HALLUCINATION_COST * hallucination) * (1 - _BROKEN_COST * is_broken)
-        fidelity *= list(map(_style, texts))
+        fidelity *= 1 - _HALLUCINATION_COST * hallucination
+        fidelity *= 1 - _UNSUPPORTED_COST * (1 - support)
+        lengths = (self._lengths[row] for row in places)
+        fidelity *= list(map(_fluency, texts, broken.reasons(captions), lengths))
         phrases = {
             "invented": [list(dict.fromkeys(s.words for s in one.invented)) for one in found],
             "missed": [list(dict.fromkeys(s.words for s in one.missed)) for one in found],
@@ -88,14 +91,12 @@ class Fidelity:
         return dict(zip(SCORES, totals.T / clips, strict=True))
 
 
-def _style(text: str) -> float:
-    """From 0 to 1: less for the style of a telegram, and for words that a sentence repeats."""
+def _fluency(text: str, fault: str | None, longest_reference: int) -> float:
+    """From 0 to 1. The style of a telegram costs by degrees, even where nothing is broken."""
     tokens = prepare(text).tokens
-    grammar = (sum(token in _GRAMMAR for token in tokens) - text.count(",")) / max(len(tokens), 1)
-    terseness = min(max(_ENOUGH_GRAMMAR - grammar, 0), 2 * _ENOUGH_GRAMMAR)
-    by_sentence = defaultdict(list)
-    for clause in read(text):
-        by_sentence[clause.sentence] += [mention.lemma for mention in clause.mentions]
-    words = sum(map(len, by_sentence.values()))
-    repeats = 1 - sum(len(set(own)) for own in by_sentence.values()) / words if words else 0
-    return (1 - _TERSENESS_COST * terseness) * (1 - _REPEAT_COST * repeats)
+    grammar = sum(token in FUNCTION_WORDS for token in tokens)
+    terseness = max(_ENOUGH_GRAMMAR - (grammar - text.count(",")) / max(len(tokens), 1), 0)
+    lacking_grammar = max(_ENOUGH_GRAMMAR / 2 * len(tokens) - grammar, 0)
+    lacking_words = max(min(_ENOUGH_WORDS, longest_reference) - len(tokens), 0)
+    kept = _KEPT_IF_NO_CAPTION.get(fault, _KEPT_IF_BROKEN) if fault else 1
+    return kept * math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.08 * lacking_words)

@@ -42,12 +42,14 @@ class Sound(NamedTuple):
 class Findings(NamedTuple):
     coverage: float
     hallucination: float
+    support: float
+    """Coverage the other way round: how nearly the scene has the caption's words."""
     invented: list[Sound]
     """Claims that nothing supports, and denials of what is there."""
     missed: list[Sound]
     """Those that most references hear come first."""
     supported_text: str
-    """The sentences that name a supported sound, or if none does, all that assert anything."""
+    """The sentences with more supported sounds than invented ones, or else all of them."""
 
 
 def sounds_in(text: str, space: WordSpace) -> list[Sound]:
@@ -120,7 +122,7 @@ class Scene:
         sounds, said = sounds_in(caption, self._space), asserted(caption)
         stated = [sound for sound in sounds if sound.stance != DENIED]
         doubts = {sound.name: self._doubt(sound) for sound in stated}
-        supported = {sound.clause.span: sound.clause for sound in stated if not doubts[sound.name]}
+        supported = {sound.clause.span for sound in stated if not doubts[sound.name]}
         weights: dict[str, float] = defaultdict(float)
         invented: dict[str, Sound] = {}
         for sound in sounds:
@@ -134,13 +136,18 @@ class Scene:
             weights[name] = max(weights[name], abs(sound.stance))
             if doubts[name] >= _UNSUPPORTED:
                 invented.setdefault(name, sound._replace(name=name))
-        credits = self._space.credits(said, self._words).max(axis=0, initial=0)
+        balance: Counter[tuple[int, int]] = Counter()
+        for sound in stated:
+            balance[sound.clause.sentence] += {0: 1, _INDIRECT: 0}.get(doubts[sound.name], -1)
+        credits = self._space.credits(said, self._words)
+        support = credits.max(axis=1, initial=0).sum() / (sum(word.stance for word in said) or 1)
         return Findings(
-            min(float(credits @ self._weights), 1),
+            min(float(credits.max(axis=0, initial=0) @ self._weights), 1),
             sum(doubts[name] * weights[name] for name in weights) / max(sum(weights.values()), 1),
+            min(float(support), 1),
             list(invented.values()),
             self._missed(said),
-            _undenied(caption, {clause.sentence for clause in supported.values()}),
+            _undenied(caption, +balance),
         )
 
     def _missed(self, said: Sequence[Mention]) -> list[Sound]:
