@@ -30,8 +30,9 @@ _REVISION = 1  # Raise it with any change here or in `sounds` that can change a 
 
 _MEANING = 0.55
 """Its weight in a caption's content. Coverage has the rest."""
-_HALLUCINATION_COST, _UNSUPPORTED_COST = 0.25, 0.25
-_KEPT_IF_BROKEN = 0.75
+_LEAST_COST, _MOST_COST = 0.05, 0.65
+"""Of hallucination. One sentence pays for it in meaning already, and a paragraph does not."""
+_KEPT_IF_BROKEN = 0.7
 _KEPT_IF_NO_CAPTION = {broken.KEYWORDS: 0.4, REFUSAL: 0.0}
 _ENOUGH_GRAMMAR, _ENOUGH_WORDS = 0.3, 6
 """Below this share of function words, or this length, people find a caption terse."""
@@ -75,10 +76,9 @@ class Fidelity:
         # A sentence of framing, denials or inventions would move the embedding either way.
         texts = [one.supported_text for one in found]
         meaning = np.einsum("ij,ij->i", self._model.embed(texts), means).clip(0, 1)
-        coverage, hallucination, support = np.array([one[:3] for one in found]).T
+        coverage, hallucination, sentences = np.array([one[:3] for one in found]).T
         fidelity = _MEANING * meaning + (1 - _MEANING) * coverage
-        fidelity *= 1 - _HALLUCINATION_COST * hallucination
-        fidelity *= 1 - _UNSUPPORTED_COST * (1 - support)
+        fidelity *= 1 - hallucination * (_MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1))
         lengths = (self._lengths[row] for row in places)
         fidelity *= list(map(_fluency, texts, broken.reasons(captions), lengths))
         phrases = {
@@ -99,4 +99,4 @@ def _fluency(text: str, fault: str | None, longest_reference: int) -> float:
     lacking_grammar = max(_ENOUGH_GRAMMAR / 2 * len(tokens) - grammar, 0)
     lacking_words = max(min(_ENOUGH_WORDS, longest_reference) - len(tokens), 0)
     kept = _KEPT_IF_NO_CAPTION.get(fault, _KEPT_IF_BROKEN) if fault else 1
-    return kept * math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.08 * lacking_words)
+    return kept * math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.04 * lacking_words)

@@ -42,8 +42,8 @@ class Sound(NamedTuple):
 class Findings(NamedTuple):
     coverage: float
     hallucination: float
-    support: float
-    """Coverage the other way round: how nearly the scene has the caption's words."""
+    sentences: int
+    """How many of its sentences claim a sound."""
     invented: list[Sound]
     """Claims that nothing supports, and denials of what is there."""
     missed: list[Sound]
@@ -139,12 +139,12 @@ class Scene:
         balance: Counter[tuple[int, int]] = Counter()
         for sound in stated:
             balance[sound.clause.sentence] += {0: 1, _INDIRECT: 0}.get(doubts[sound.name], -1)
-        credits = self._space.credits(said, self._words)
-        support = credits.max(axis=1, initial=0).sum() / (sum(word.stance for word in said) or 1)
+        balance.update({sound.clause.sentence: 0 for sound in invented.values()})
+        credits = self._space.credits(said, self._words).max(axis=0, initial=0)
         return Findings(
-            min(float(credits.max(axis=0, initial=0) @ self._weights), 1),
+            min(float(credits @ self._weights), 1),
             sum(doubts[name] * weights[name] for name in weights) / max(sum(weights.values()), 1),
-            min(float(support), 1),
+            len(balance),
             list(invented.values()),
             self._missed(said),
             _undenied(caption, +balance),
