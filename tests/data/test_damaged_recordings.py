@@ -107,7 +107,7 @@ def test_sound_that_ends_before_its_video_is_not_called_cut(tmp_path, caplog):
 def test_the_default_track_is_heard(tmp_path, suffix):
     with av.open(str(path := tmp_path / f"a.{suffix}"), "w") as file:
         tracks = {hertz: file.add_stream("aac", RATE, layout="mono") for hertz in (440, 1000)}
-        tracks[1000].disposition = av.stream.Disposition.default
+        tracks[1000].disposition = av.stream.Disposition.default.value
         for hertz, track in tracks.items():
             frame = av.AudioFrame.from_ndarray(tone(1, hertz).T, "flt", "mono")
             frame.rate, frame.pts = RATE, 0

@@ -147,7 +147,7 @@ class _Track:
     def _decode(self) -> Iterator[Any]:
         """Its frames, and seconds of silence for gaps and for packets that are damaged."""
         # The times of a raw stream are only counted up, and wrongly once its rate changes.
-        is_timed, position = self._format in ("mov", "matroska", "ogg"), 0.0
+        is_timed, position = self._format in ("mov", "matroska", "ogg", "flac"), 0.0
         for packet in chain(self._packets(self.stream), [None]):
             try:
                 frames = self.stream.decode(packet)
@@ -163,7 +163,7 @@ class _Track:
                 # Calls and screen recorders leave out silence, and a video's sound may start late.
                 gap = self._time(frame.pts) - position if is_timed and frame.pts else 0
                 if gap > _SHORTEST_GAP_SECONDS:
-                    self.bad_packets += self._format == "ogg"  # There, a gap is a lost page.
+                    self.bad_packets += self._format in ("ogg", "flac")  # These have no pauses.
                     position += gap
                     yield gap
                 position += frame.samples / frame.rate

@@ -78,7 +78,9 @@ class Fidelity:
         meaning = np.einsum("ij,ij->i", self._model.embed(texts), means).clip(0, 1)
         coverage, hallucination, sentences = np.array([one[:3] for one in found]).T
         fidelity = _MEANING * meaning + (1 - _MEANING) * coverage
-        fidelity *= 1 - hallucination * (_MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1))
+        fidelity *= 1 - hallucination * (
+            _MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1)
+        )
         lengths = (self._lengths[row] for row in places)
         fidelity *= list(map(_fluency, texts, broken.reasons(captions), lengths))
         phrases = {
