@@ -90,3 +90,14 @@ def test_init_finds_a_file_without_an_extension(cli, files):
     found = cli("init", "--json").json
     assert "decoded" in [model["name"] for model in found["models"]]
     assert {"path": "LICENSE", "reason": "not a caption file"} in found["skipped"]
+
+
+def test_select_and_its_project_read_a_failed_run_as_one(cli, files):
+    for name, ran in (("good.json", True), ("failed.json", False)):
+        save(name, [{"wav": c, "caption": TRUE[c][0], "mine": t * ran} for c, t in SAID.items()])
+    given = ("select", "failed.json", "good.json", "--refs", "clean-refs.csv", "--strategy", "all")
+    cli(*given, "--save", "x")
+    assert Path("ensembles.toml").read_text().count('caption_field = "mine"') == 2
+    assert cli("combine", "--ensemble", "x", "--json").json["captions"] == SAID
+    outcome = cli("score", "failed.json", *QUICK)
+    assert scores(outcome) == [{"cider_d": 0}]

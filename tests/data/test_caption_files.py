@@ -112,6 +112,7 @@ def test_every_layout_gives_the_same_references(saved, content):
     [
         ("", "is empty"),
         ("file_name,caption\n", "holds no captions"),
+        ("ytid,start_time,caption\na,30,x\na,,x\n", "line 3: the 'start_time' of 'a' is no number"),
         ("x,y\n1,2\n", "no captions found under 'x', 'y'"),
         ("file_name,caption\na.wav,one, two\n", "line 2: has 3 cells"),
         ("file_name,caption\na.wav\n", "line 2: has 1 cell where"),

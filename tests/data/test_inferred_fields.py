@@ -85,6 +85,7 @@ LAYOUTS = {
     "container of a mapping": {"test": SAID},
     "last line of scores": [*({"audio": c, "pred": t} for _, c, t in ROWS), {"cider": 0.4}],
     "own headings": csv_text([("Run 3",), ("", "sound", "what it said"), *ROWS]),
+    "two rows of headings": csv_text([("Clip", "", "Run"), ("no", "sound", "said"), *ROWS]),
     "own headings and semicolons": "Datei;Satz\n" + "".join(f"{c};{t}\n" for _, c, t in ROWS),
     "padded title and decimal commas": "Run 3;;\nsound;said;score\n"
     + "".join(f"{c};{t};0,{i}\n" for i, c, t in ROWS),

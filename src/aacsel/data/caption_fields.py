@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from aacsel.api import AacselError
 from aacsel.data.fields import headings_named
@@ -150,11 +151,7 @@ class CaptionFields:
 
     def _family(self, heading: str, prediction: str | None) -> tuple[str, ...]:
         """Numbered or lettered fields belong together, whatever the few cells of the last hold."""
-
-        def stem(heading: str) -> str:
-            return re.sub(r"\d+", "", folded(re.sub(r"[_ ][A-Za-z]$", "", heading)))
-
-        own = [h for h in self._columns if h != prediction and stem(h) == stem(heading)]
+        own = [h for h in self._columns if h != prediction and _stem(h) == _stem(heading)]
         own = [h for h in own if role(h) or self._columns[h].words]
         # Beside caption_1, a plain caption is a prediction. Beside caption_2 it is the first.
         if any(re.search(r"[^.\d]0?[01]$", other) for other in own):
@@ -211,6 +208,11 @@ class CaptionFields:
         elif wanted is Role.REFERENCE and roles.intersection(_OF_A_MODEL):
             problem = "holds a prediction but no references. If it has some, name"
         return AacselError(f"{self._table.source}: {problem} the field with {flag_for(wanted)}.")
+
+
+@lru_cache(maxsize=2048)
+def _stem(heading: str) -> str:
+    return re.sub(r"\d+", "", folded(re.sub(r"[_ ][A-Za-z]$", "", heading)))
 
 
 def _is_raw(cells: Column) -> bool:

@@ -186,14 +186,15 @@ def read_together(
     `truth` gives the references. It is called only if a file has fields to choose between.
     """
     tables = [_table(source, fields) for source in sources]
-    layouts: dict[frozenset[str], Table] = {}
+    layouts: dict[frozenset[str], dict[str, Column]] = {}
     for table in tables:
-        if (first := layouts.setdefault(frozenset(table.columns), table)) is not table:
-            columns = {h: Column(cells + table.columns[h]) for h, cells in first.columns.items()}
-            layouts[frozenset(columns)] = replace(first, columns=columns)
+        joined = layouts.setdefault(frozenset(table.columns), {h: Column() for h in table.columns})
+        for heading, cells in table.columns.items():
+            joined[heading] += cells
     found = []
     for table in tables:
-        roles = Roles.of(table, fields.within(table), layouts[frozenset(table.columns)])
+        layout = replace(table, columns=layouts[frozenset(table.columns)]) if tables[1:] else table
+        roles = Roles.of(table, fields.within(table), layout)
         found.append(roles := _one_name_per_clip(roles.with_captions(truth)))
         if fields.caption_field != roles.given.caption_field:
             # A file with standard headings may stand beside others that need the flag.

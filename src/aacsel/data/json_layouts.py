@@ -165,7 +165,7 @@ def _holds_text(value: Any) -> bool:
 def _has_named_clips(value: Any) -> bool:
     """At any depth, as opposed to one clip's record or its list of captions."""
     if isinstance(value, Mapping):
-        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "")
+        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "", [])
         if is_list_of(str, listed) and len(set(listed)) > 1:
             return True
         return any(is_file_name(k) or _has_named_clips(v) for k, v in islice(value.items(), 50))

@@ -121,15 +121,12 @@ def _header_by_shape(text: str) -> Header | None:
 def _shape(lines: Sequence[str], separator: str) -> Header | None:
     rows = {n: split_line(line, separator) for n, line in enumerate(lines)}
     rows = {n: row for n, row in rows.items() if any(map(str.strip, row))}
-    width = max(
-        widths := Counter(map(len, reversed(rows.values()))), key=widths.__getitem__, default=0
-    )
-    # A spreadsheet pads a title to the table's width. A clip with an empty caption is no title.
-    starts = (
-        n for n, row in rows.items() if len(row) == width and (any(row[1:]) or _is_name(row[0]))
-    )
-    if width < 2 or (start := next(starts, None)) is None:
+    widths = Counter(map(len, reversed(rows.values())))
+    if (width := max(widths, key=widths.__getitem__, default=0)) < 2:
         return None
+    # A spreadsheet pads a title to the table's width. A clip with an empty caption is no title.
+    filled = {n: sum(map(bool, row[1:])) for n, row in rows.items() if len(row) == width}
+    start = next(n for n in filled if filled[n] == max(filled.values()) or _is_name(rows[n][0]))
     top, *body = (row for n, row in rows.items() if n >= start)
     if widths[width] < max(0.8 * (len(body) + 1), len(rows) / 3) and not is_file_name(top[0]):
         return None
@@ -138,10 +135,10 @@ def _shape(lines: Sequence[str], separator: str) -> Header | None:
         return Header(start + 1, split_line(lines[start], separator, spaced), separator, spaced)
     # In prose a space follows a comma.
     is_prose = separator in ",;" and top[1].startswith(" ") and not is_file_name(top[0])
-    is_plain = (
-        is_prose or _are_logged([row[0] for row in body]) or (separator == "|" and not top[1])
-    )
-    return None if is_plain else Header.numbered(start, width, separator)
+    is_plain = is_prose or (separator == "|" and not top[1])  # As in `name ||| caption`.
+    if is_plain or _are_logged([row[0] for row in body]):
+        return None
+    return Header.numbered(start, width, separator)
 
 
 def _is_name(cell: str) -> bool:

@@ -121,7 +121,7 @@ def _chat(turns: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
         key = headed(map(str, turn), "content", "value", "text", "parts", "utterance", "message")
         parts = content if isinstance(content := turn.get(key or ""), list) else [content]
         flat = [flattened(part) if isinstance(part, Mapping) else {"text": part} for part in parts]
-        said = " ".join(part["text"] for part in flat if isinstance(part.get("text"), str))
+        said = " ".join(text for part in flat if isinstance(text := part.get("text"), str))
         cells = [cell for part in (*flat, turn) for cell in part.values() if isinstance(cell, str)]
         files = _AUDIO_TAG.findall(said) or [c for c in cells if is_file_name(c) and c != said]
         found += [{"audio": file} for file in files[:1]]

@@ -49,7 +49,7 @@ class Roles:
         named = headings_named(table.columns, given.name_field) if given.name_field else None
         name = next(iter(named or _likely_names(table)), None)
         own = table if named else _with_unnumbered(table, name) if name else _in_order(table)
-        return cls(own, given, replace(layout or table, source=table.source), name)
+        return cls(own, given, layout or table, name)
 
     def name_fields(self) -> dict[str | None, list[str]]:
         """Its own, then those that the other file could show to be names, such as titles."""

@@ -62,6 +62,9 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
         return names, {}
     times = list(map(_number, columns[start]))
     divided, end = _divided(names, times), headed(columns, "end")
+    for name, time, place in zip(names, times, table.places, strict=True) if divided else ():
+        if name in divided and not math.isfinite(time):
+            raise AacselError(f"{table.source}, {place}: the {start!r} of {name!r} is no number.")
     if end and columns[heading].kind is Kind.FILE_NAMES:  # As `caption --window` writes them.
         windows = map(Window, names, times, map(_number, columns[end]))
         return [window.name for window in windows] if divided else names, {}
@@ -158,7 +161,8 @@ def lists_of(table: Table, names: Sequence[str], heading: str) -> tuple[Texts, L
     is_ranked = role(heading) not in (Role.CAPTION, None) and heading != "output"
     ranked: dict[str, dict[float, Listed]] = {name: {} for name in names}
     further, ranks = [_texts(table, h) for h in lists], _ranks(table) or [0.0] * len(names)
-    places, repeats = {}, 0
+    places: dict[tuple[str, float], str] = {}
+    repeats = 0
     for row, (name, rank, texts, known) in enumerate(
         zip(names, ranks, own, log_probs, strict=True)
     ):

@@ -42,7 +42,7 @@ _CHAT_TURN = re.compile(
     r"(?:^|\n)(?:system|user|assistant)\n|\b(?:user|human|assistant|question|instruction|q)\s?:|\[/?INST\]|###",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\s*[|;\n]+\s*")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[|;\n]\s*")
 _WORD = re.compile(r"[^\W\d_]+")
 _SCRIPTS = {"Thai": re.compile("[\u0e00-\u0e7f]"), "Japanese": re.compile("[\u3040-\u30ff]")}
 _NOT_LATIN = re.compile(r"[^\W\d\0-\u024f\u1e00-\u1eff]")
@@ -150,7 +150,8 @@ def _odd_captions(texts: Sequence[str], tests: Mapping[str, Test]) -> Iterator[s
     found = defaultdict(list)
     for text in odd:
         is_stock = _STOCK in tests and uses[endings[text]] > max(2, len(texts) / 3)
-        found[next((f for f in tests if tests[f](text)), _STOCK if is_stock else "")].append(text)
+        ends = text if len(text) < 2000 else f"{text[:1000]} {text[-1000:]}"
+        found[next((f for f in tests if tests[f](ends)), _STOCK if is_stock else "")].append(text)
     for fault in filter(found.get, tests):
         text = min(found[fault])
         shown = text if len(text) <= 160 else f"{text[:80]}...{text[-80:]}"

@@ -94,13 +94,16 @@ def _read(
 ) -> list[Predictions]:
     for source in sources:
         require_source(source, "systems")
+    if refs is not None:
+        require_source(refs, "refs")
     tables = [read_table(source, fields) for source in sources]
     FieldNames(fields.name_field if refs is None else None, fields.caption_field).require_in(tables)
 
     def truth() -> References:
         # A pipe can be read only once. Its references are looked at when the files are paired.
-        is_file = isinstance(refs, str | Path) and os.path.isfile(refs)  # noqa: PTH113
-        return reference_texts(refs, fields) if refs and is_file else {}
+        if isinstance(refs, Mapping) or (refs and os.path.isfile(refs)):  # noqa: PTH113
+            return reference_texts(refs, fields)
+        return {}
 
     return read_together(tables, fields.for_predictions(refs), cache(truth))
 
@@ -246,7 +249,6 @@ def with_references(
     if refs is None:
         found = _own_references(list(systems.values()), config, fields)
     else:
-        require_source(refs, "refs")
         table = read_table(refs, fields)
         FieldNames(fields.name_field).require_in([table, *_tables(list(systems.values()))])
         # A run that failed shows less of how its rows belong together.
