@@ -1,7 +1,6 @@
 """aacsel in other people's code: `Scorer`, `evaluate`, their dictionaries, reprs and errors."""
 
 import importlib
-import inspect
 import pickle
 import random
 import re
@@ -19,7 +18,6 @@ from pycocoevalcap.rouge.rouge import Rouge
 import aacsel
 from aacsel.scoring import aac_metrics_bridge, catalog
 from aacsel.scoring.tokenizer import prepare
-from aacsel.support.arguments import reworded
 from caption_pools import made_up_pool, write_pool
 from samples import GOOD, REFERENCES
 from sentence_models import write_sentence_model
@@ -278,14 +276,6 @@ def test_an_error_names_the_argument(call, advice):
 def test_the_command_line_still_names_the_flag(cli):
     files = write_pool(*made_up_pool(6, {"a": 0.8}))
     assert "--refs" in cli("score", files[0]).refusal
-
-
-def test_rewording_leaves_users_text_and_shell_commands_alone():
-    parameters = inspect.signature(aacsel.train).parameters
-    kept = "a --force.csv: the model's 'x --force' is b--c. Run `aacsel setup --from FOLDER`."
-    assert reworded(f"{kept} Use --set or --force.", parameters) == (
-        f"{kept} Use `overrides` or `force=True`."
-    )
 
 
 def test_results_have_exported_types_and_short_reprs():

@@ -1,23 +1,11 @@
 """Train audio captioning models, score their captions, and choose which to combine."""
 
-from types import FunctionType as _Function
-
 import lazy_loader as _lazy_loader
 
 __version__ = "0.2.0"
 # __init__.pyi lists the exports. Each is imported on first use, so scoring never pays for torch.
-_export, _, _names = _lazy_loader.attach_stub(__name__, __file__)
+__getattr__, _, _names = _lazy_loader.attach_stub(__name__, __file__)
 __all__ = [name for name in _names if name not in ("api", "testing")]
-
-
-def __getattr__(name: str) -> object:
-    found = _export(name)
-    if isinstance(found, _Function):
-        from aacsel.support.arguments import names_arguments
-
-        found = globals()[name] = names_arguments(found)
-        found.__module__ = __name__  # Where pickle will look for it.
-    return found
 
 
 def __dir__() -> list[str]:

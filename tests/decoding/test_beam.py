@@ -99,11 +99,11 @@ def test_roll_outs_follow_the_model_and_end_with_its_greedy_caption():
     model = random_model(2, end_bias=4)
     end = model.vocabulary.end_token
     rolled = roll_out(model.start(CLIPS), end, 12, samples=2, greedy=True)
-    greedy = [[token for token in clip[-1] if token != end] for clip in rolled]
+    greedy = [[token for token in clip[-1][0] if token != end] for clip in rolled]
     assert greedy == search(model, beam_size=1, min_tokens=0)
 
     (samples,) = roll_out(model.start(CLIPS[:1]), end, 1, samples=4000, greedy=False)
-    token, count = Counter(sample[0] for sample in samples).most_common(1)[0]
+    token, count = Counter(tokens[0] for tokens, _ in samples).most_common(1)[0]
     expected = model.start(CLIPS[:1]).next_log_probs()[0, token].exp().item()
     assert count / 4000 == pytest.approx(expected, abs=0.03)
 

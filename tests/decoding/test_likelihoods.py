@@ -11,7 +11,7 @@ from aacsel.data.resampling import waveform
 from aacsel.data.split import Split
 from aacsel.decoding.captioning import candidate_lists, caption_likelihoods
 from aacsel.decoding.options import DecodingOptions
-from aacsel.decoding.search import beam_search, mean_log_prob, scored_roll_out
+from aacsel.decoding.search import beam_search, mean_log_prob, roll_out
 from aacsel.models.checked import checked
 from aacsel.support.cache import Cache
 from samples import chirp, random_model
@@ -57,7 +57,7 @@ def test_beams_and_samples_carry_their_mean_log_probability():
     end, options = model.vocabulary.end_token, replace(OPTIONS, length_penalty=0.5)
     rules = SearchRules(counted_prefix=1)
     beams = beam_search(model.start(sounds), end, options, rules=rules)
-    samples = scored_roll_out(model.start(sounds), end, 8, samples=3)
+    samples = roll_out(model.start(sounds), end, 8, samples=3)
     for audio, found, drawn in zip(sounds, beams, samples, strict=True):
         for beam in found:
             assert mean_log_prob(beam, options, rules) == forced(model, audio, [*beam[0], end][:8])

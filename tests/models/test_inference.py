@@ -110,6 +110,17 @@ def test_a_lower_precision_stays_close_and_leaves_the_model_alone(device, precis
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_a_model_loaded_as_bfloat16_holds_its_weights_once_and_stays_close(folders, device):
+    exact, rough = (StoredModel(folders[0]).load(device, one) for one in ("float32", "bfloat16"))
+    assert {weight.dtype for weight in rough.bart.parameters()} == {torch.bfloat16}
+    decoder = Decoder(rough, OPTIONS, samples=2)
+    assert decoder.runtime.precision == "bfloat16"
+    assert len(decoder.captions(AUDIO)) == len(AUDIO) and not decoder.runtime._linears
+    expected, found = (model.start(AUDIO).next_log_probs() for model in (exact, rough))
+    assert 0 < (expected.exp() * (expected - found)).sum(dim=1).mean() < 0.05
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_identical_encoders_are_held_once_and_run_once(folders, encoded, device):
     members = [StoredModel(folder).load(device) for folder in folders]
     assert members[0].encoder is members[1].encoder is not members[2].encoder

@@ -45,6 +45,7 @@ def their_cnn14(tmp_path, monkeypatch):
     ],
 )
 @torch.no_grad()
+@pytest.mark.slow
 def test_front_end_and_encoder_equal_panns_own(tmp_path, their_cnn14, name, published):
     torch.manual_seed(0)
     theirs, rate = with_trained_norms(their_cnn14(*published, 527)), published[0]

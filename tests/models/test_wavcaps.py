@@ -122,6 +122,7 @@ def test_a_checkpoint_captions_as_its_own_code_would_imported_or_not(cli, plain)
     assert cli("import", "best_model.pt", "-o", "model", "--force").code == 0
 
 
+@pytest.mark.slow
 def test_a_file_of_the_published_size_with_the_real_bart(tmp_path):
     torch.manual_seed(0)
     bart = BartForConditionalGeneration.from_pretrained("facebook/bart-base")

@@ -53,7 +53,9 @@ def test_a_flagged_caption_loses_its_share_of_the_reward(monkeypatch):
 
     model = TrainableBart(random_model())
     texts = ["a dog barks in a yard", "a dog barks in a"]
-    monkeypatch.setattr(scst, "roll_out", lambda *_, **__: [[*map(model.vocabulary.encode, texts)]])
+    monkeypatch.setattr(
+        scst, "roll_out", lambda *_, **__: [[(model.vocabulary.encode(text), 0) for text in texts]]
+    )
     clips = [Clip(name, None, captions) for name, captions in REFERENCES.items()]
     scorer = Scorer(list(REFERENCES.values()), "cider_d", end_token=True)
     whole, broken = scorer.per_clip([0, 0], texts)["cider_d"]

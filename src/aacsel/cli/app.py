@@ -18,7 +18,6 @@ from aacsel import __version__
 from aacsel.api import AacselError
 from aacsel.cli.output import is_first_process, stderr
 from aacsel.support import progress
-from aacsel.support.arguments import flags_kept
 from aacsel.support.spelling import command_line
 
 BAD_INPUT, UNEXPECTED = 2, 1
@@ -129,7 +128,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Imports and captions make many objects and few cycles, so looking for those can wait.
     gc.set_threshold(200_000)
     try:
-        with _quiet_when_cut_short(), _notes_and_progress(debug), flags_kept(), command_line():
+        with _quiet_when_cut_short(), _notes_and_progress(debug), command_line():
             # Typer reads the flags of every command that it has, so it gets only the one to run.
             names = [word for word in arguments[:1] if word in _COMMANDS] or _COMMANDS
             app = _build(_words_to_complete() or arguments, names)

@@ -15,9 +15,10 @@ import torch
 from aacsel.api import AacselError, Audio, Captioner, ModelTraits, Pcm16, StepModel
 from aacsel.decoding.guard import Listed, dangles, fluent_first, without_dangling_end
 from aacsel.decoding.options import DecodingOptions
-from aacsel.decoding.search import beam_search, mean_log_prob, scored_roll_out, teacher_force
+from aacsel.decoding.search import beam_search, mean_log_prob, roll_out, teacher_force
 from aacsel.models.loading import Model, is_out_of_memory, threads_for
 from aacsel.models.runtime import BATCH_SECONDS, Runtime
+from aacsel.support.spelling import setting
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +49,8 @@ class Decoder:
         usual = min(max(traits.caption_tokens, options.min_tokens), traits.max_tokens)
         self._max_tokens = options.max_tokens or int(usual)
         if isinstance(model, StepModel) and self._max_tokens > traits.max_tokens:
-            raise AacselError(
-                f"The model writes at most {traits.max_tokens} tokens. Lower max_tokens."
-            )
+            most = f"The model writes at most {traits.max_tokens} tokens."
+            raise AacselError(f"{most} Lower {setting('max_tokens')}.")
         self._options = replace(options, max_tokens=self._max_tokens)
         self._on_cuda = torch.cuda.is_initialized()
         precision = traits.precision if options.precision == "auto" else options.precision
@@ -114,7 +114,8 @@ class Decoder:
             if size == 1:
                 raise AacselError(
                     "The device has too little memory for even one clip. Use a smaller "
-                    "--beam-size, fewer members, shorter clips, or another --device."
+                    f"{setting('beam_size')}, fewer members, shorter clips, or another "
+                    f"{setting('device')}."
                 )
             self._fitting = size // 2
             log.warning("Out of memory. Going on with a batch of %d.", self._fitting)
@@ -157,9 +158,7 @@ class Decoder:
         generators = (torch.Generator().manual_seed(seed) for seed in seeds)
         draws = torch.cat([torch.rand(count, limit, generator=one) for one in generators])
         words, end = model.vocabulary, model.vocabulary.end_token
-        drawn = scored_roll_out(
-            model.start(clips), end, limit, samples=count, draws=draws, rules=rules
-        )
+        drawn = roll_out(model.start(clips), end, limit, samples=count, draws=draws, rules=rules)
         return [
             [(words.decode([t for t in tokens if t != end]), log_prob) for tokens, log_prob in rows]
             for rows in drawn

@@ -13,6 +13,7 @@ from aacsel.api import AacselError, Audio, Hypotheses, ModelTraits, SearchRules,
 from aacsel.decoding.options import Average
 from aacsel.decoding.search import beam_scores
 from aacsel.models.checked import described
+from aacsel.support.spelling import setting
 
 
 class TokenEnsemble:
@@ -85,7 +86,8 @@ class _JointHypotheses:
                 names = [described(f"member {i + 1}", self._models[i]) for i in (0, index)]
                 raise AacselError(
                     f"The vocabularies of {names[0]} and {names[1]} have one fingerprint, but "
-                    f"{total.shape[1]} and {term.shape[1]} tokens. Use --method consensus."
+                    f"{total.shape[1]} and {term.shape[1]} tokens. "
+                    f"Use {setting('method', 'consensus')}."
                 )
             join = torch.logaddexp if self._average == "probabilities" else torch.add
             join(total, term.to(total.device), out=total)

@@ -184,40 +184,15 @@ def roll_out(
     max_tokens: int,
     *,
     samples: int,
-    greedy: bool,
-    draws: Tensor | None = None,
-    temperature: float = 1.0,
-) -> list[list[list[int]]]:
-    """Per clip: `samples` sampled captions, then the greedy one if asked. End tokens stay.
-
-    `draws` holds a number from 0 to 1 for each caption and token. By default they are random.
-    """
-    rolled = scored_roll_out(
-        hypotheses,
-        end,
-        max_tokens,
-        samples=samples,
-        greedy=greedy,
-        draws=draws,
-        temperature=temperature,
-    )
-    return [[tokens for tokens, _ in captions] for captions in rolled]
-
-
-def scored_roll_out(
-    hypotheses: Hypotheses,
-    end: int,
-    max_tokens: int,
-    *,
-    samples: int,
     greedy: bool = False,
     draws: Tensor | None = None,
     temperature: float = 1.0,
     rules: SearchRules = SearchRules(),  # noqa: B008 (it is frozen)
 ) -> list[list[tuple[list[int], float]]]:
-    """The captions of `roll_out`, each with its mean log-probability per token.
+    """Per clip: `samples` sampled captions, then the greedy one if asked.
 
-    Of the `rules`, only the barred tokens count.
+    Each is its tokens with any end token, and their mean log-probability. `draws` holds a number
+    from 0 to 1 for each caption and token. Of the `rules`, only the barred tokens count.
     """
     first = hypotheses.next_log_probs()
     per_clip, device = samples + greedy, first.device

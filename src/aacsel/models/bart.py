@@ -17,7 +17,7 @@ from aacsel.models.sizes import INNER_DROPOUTS, BartSize
 from aacsel.support import hub
 
 _START, _PAD, _END = "<s>", "<pad>", "</s>"
-_BYTES = 256
+_ADVICE = "Give a BART such as facebook/bart-base, or a folder saved with its tokenizer."
 
 
 class BpeVocabulary:
@@ -62,37 +62,23 @@ class BpeVocabulary:
         return " ".join(self.tokenizer.decode(list(tokens), skip_special_tokens=True).split())
 
 
-def _unloadable(name: str, cause: object) -> AacselError:
-    first_line = str(cause).strip().partition("\n")[0].rstrip(".")
-    return AacselError(
-        f"The BART {name!r} cannot be loaded: {first_line}. Give a Hugging Face name such as "
-        "facebook/bart-base, or a folder saved with its tokenizer."
-    )
-
-
 def check_bart(name: str, size: BartSize) -> tuple[BartSize, BpeVocabulary]:
     """`size` with the BART's dimensions, and its vocabulary. No weights are fetched or read."""
-    try:
+    with hub.loading(name, _ADVICE):
         folder = hub.model_folder(name, hub.TOKENIZER, weights=False)
         config = hub.pretrained(AutoConfig, folder)
-        tokenizer = hub.pretrained(AutoTokenizer, folder).backend_tokenizer
-    except Exception as error:  # The classes vary with the versions of transformers and its hub.
-        raise _unloadable(name, error) from error
-    if (
-        config.model_type != "bart"
-        or config.scale_embedding
-        or config.activation_function != "gelu"
-        or config.encoder_attention_heads != config.decoder_attention_heads
-        or config.encoder_ffn_dim != config.decoder_ffn_dim
-    ):
-        raise AacselError(f"{name!r} is not built like facebook/bart-base or bart-large.")
-    vocabulary = BpeVocabulary(tokenizer)
-    # Without the tokenizer's files, transformers 5 makes one of only the special tokens.
-    if len(vocabulary) < min(_BYTES, config.vocab_size // 2):
-        raise _unloadable(name, "its tokenizer is missing")
-    unset = (key for key in INNER_DROPOUTS if getattr(size, key) is None)
-    dropouts: dict[str, Any] = {key: getattr(config, key) or None for key in unset}
-    try:
+        if (
+            config.model_type != "bart"
+            or config.scale_embedding
+            or config.activation_function != "gelu"
+            or config.encoder_attention_heads != config.decoder_attention_heads
+            or config.encoder_ffn_dim != config.decoder_ffn_dim
+        ):
+            raise AacselError(f"{name!r} is not built like facebook/bart-base or bart-large.")
+        tokenizer = hub.pretrained(AutoTokenizer, folder)
+        hub.check_tokenizer(tokenizer, config.vocab_size)
+        unset = (key for key in INNER_DROPOUTS if getattr(size, key) is None)
+        dropouts: dict[str, Any] = {key: getattr(config, key) or None for key in unset}
         size = replace(
             size,
             width=config.d_model,
@@ -103,22 +89,14 @@ def check_bart(name: str, size: BartSize) -> tuple[BartSize, BpeVocabulary]:
             positions=config.max_position_embeddings,
             **dropouts,
         )
-    except ValueError as error:
-        raise _unloadable(name, error) from error
-    return size, vocabulary
+        return size, BpeVocabulary(tokenizer.backend_tokenizer)
 
 
 def read_bart(name: str, size: BartSize) -> tuple[BartSize, BpeVocabulary, dict[str, Any]]:
     """A BART by hub name or folder: `size` with its dimensions, its vocabulary and its weights."""
     size, vocabulary = check_bart(name, size)
-    try:
-        bart, report = hub.pretrained(
-            BartForConditionalGeneration, hub.model_folder(name), output_loading_info=True
-        )
-    except Exception as error:
-        raise _unloadable(name, error) from error
-    if missing := sorted(key for key in report["missing_keys"] if ".layers." in key):
-        raise _unloadable(name, f"its weights lack {missing[0]}")
+    with hub.loading(name, _ADVICE):
+        bart = hub.pretrained_network(BartForConditionalGeneration, hub.model_folder(name))
     if bart.config.vocab_size != len(vocabulary):
         bart.resize_token_embeddings(len(vocabulary))
     return size, vocabulary, bart.state_dict()

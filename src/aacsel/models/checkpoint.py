@@ -131,7 +131,7 @@ def load_model(path: Path, device: str = "cpu", options: None = None) -> Caption
         if found != card.get(key):
             raise AacselError(
                 f"{path / file}: cut short, or from another run than {CARD_FILE}. "
-                "Copy the folder again, or retrain with --force."
+                "Copy the folder again, or train it again."
             )
     encoder = partial(new_encoder, encoder_size(path), layout)
     bart = settings.build(BartSize, card.get("bart"), f"{where}: bart")

@@ -20,6 +20,7 @@ from aacsel.data.features import nominal_seconds
 from aacsel.models.devices import free_bytes, upload
 from aacsel.support import settings
 from aacsel.support.cache import GIB, Cache
+from aacsel.support.spelling import setting
 from aacsel.support.threads import Background
 
 BATCH_SECONDS = 480
@@ -132,7 +133,7 @@ def gpu_has_bfloat16() -> bool:
 
 def _bfloat16(layer: nn.Linear) -> Linear:
     if layer.weight.is_cuda and not gpu_has_bfloat16():
-        raise AacselError("This GPU has no bfloat16. Use --precision float32.")
+        raise AacselError(f"This GPU has no bfloat16. Use {setting('precision', 'float32')}.")
     weight = layer.weight.bfloat16()
     bias = None if layer.bias is None else layer.bias.bfloat16()
     return lambda x: functional.linear(x.bfloat16(), weight, bias)
@@ -140,7 +141,7 @@ def _bfloat16(layer: nn.Linear) -> Linear:
 
 def _int8(layer: nn.Linear) -> Linear:
     if not layer.weight.is_cpu:
-        raise AacselError("int8 is for a CPU. Use --precision bfloat16, or --device cpu.")
+        raise AacselError(f"int8 is for a CPU. Use {setting('precision', 'bfloat16')} on a GPU.")
     (weight, weight_scales), bias = _quantised(layer.weight), layer.bias
 
     def linear(x: Tensor) -> Tensor:

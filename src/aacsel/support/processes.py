@@ -12,6 +12,7 @@ from datetime import timedelta
 from typing import TypeVar
 
 from aacsel.api import AacselError
+from aacsel.support.spelling import setting
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -72,7 +73,9 @@ def joined_processes(
         yield Processes(device)
         return
     if device.startswith("cuda:"):
-        raise AacselError("Under a launcher each process takes its own GPU. Use --device cuda.")
+        raise AacselError(
+            f"Under a launcher each process takes its own GPU. Use {setting('device', 'cuda')}."
+        )
     from accelerate import PartialState
 
     was_set_up, finished = bool(PartialState._shared_state), False

@@ -134,7 +134,7 @@ class ScstObjective(Objective):
             )
         # Mixed precision would reuse the weights that it cast here, which carry no gradient.
         torch.clear_autocast_cache()
-        return rolled
+        return [[tokens for tokens, _ in captions] for captions in rolled]
 
     def _rewards(
         self, rows: Sequence[Row], rolled: Sequence[Sequence[list[int]]], device: torch.device

@@ -73,7 +73,7 @@ class WordingWatch:
             end, draws = model.vocabulary.end_token, torch.zeros(len(loaded), limit)
             hypotheses = model.hypotheses([features for _, features in loaded])
             rolled = roll_out(hypotheses, end, limit, samples=0, greedy=True, draws=draws)
-            texts += [model.vocabulary.decode(tokens) for (tokens,) in rolled]
+            texts += [model.vocabulary.decode(tokens) for ((tokens, _),) in rolled]
         return Wording.of(texts)
 
 

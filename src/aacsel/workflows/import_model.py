@@ -7,6 +7,7 @@ from pathlib import Path
 from aacsel.api import AacselError
 from aacsel.models.card import MODEL_FILES
 from aacsel.support.files import sha256
+from aacsel.support.spelling import setting
 
 
 def import_model(
@@ -30,7 +31,9 @@ def import_model(
         if path.exists() and path.samefile(checkpoint):
             raise AacselError(f"{path}: is also the input, and would be lost. Name another folder.")
         if path.exists() and not force:
-            raise AacselError(f"{output}: already holds {path.name}. --force replaces the model.")
+            raise AacselError(
+                f"{output}: already holds {path.name}. {setting('force', True)} replaces the model."
+            )
     from aacsel.models.checkpoint import save_model
     from aacsel.models.wavcaps import read_wavcaps
 
