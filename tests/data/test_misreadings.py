@@ -368,6 +368,26 @@ def test_different_captions_for_the_references_of_one_clip_are_refused():
         paired(save(rows), refs=save(AUDIOCAPS, "true.csv"))
 
 
+def test_a_failed_run_has_the_clips_of_the_run_beside_it():
+    files = [
+        save([{"key": f"{c}_{i}", "pred": SAID[c] * ran, "ref": t} for c, i, t in EACH], name)
+        for name, ran in (("bad.csv", False), ("good.csv", True))
+    ]
+    assert by_content(*paired(*files, refs=None)[1:]) == by_content(SAID, TRUE)
+
+
+def test_two_runs_that_number_other_files_alike_are_refused():
+    files = [
+        save(
+            [{"id": i, "source": f"{run}{i}.wav", "pred": t} for i, t in enumerate(SAID.values())],
+            run,
+        )
+        for run in "ab"
+    ]
+    with pytest.raises(AacselError, match="share no clip"):
+        aacsel.combine(files)
+
+
 def test_numbered_takes_with_their_own_captions_stay_apart():
     names = dict(zip(SAID, (f"take{i // 2}_{i % 2}" for i in range(8)), strict=True))
     rows = [{"id": names[c], "pred": t, "ref": TRUE[c][0]} for c, t in SAID.items()]

@@ -64,7 +64,9 @@ class CaptionFields:
         said, kind = role(heading), self._columns[heading].kind
         is_plain, answers = ends_in_caption_word(heading), self._answers(heading)
         if said in (Role.REFERENCE, Role.ASIDE, Role.NAME) or kind is Kind.FILE_NAMES:
-            is_error = "error" in heading.lower() and kind is not Kind.EMPTY
+            is_error = said is Role.PREDICTION or (
+                "error" in heading.lower() and kind is not Kind.EMPTY
+            )
             return _DOUBTFUL if is_error or kind is Kind.FAILURES else None
         if kind is Kind.NUMBERS:  # Token ids.
             return _LAST_RESORT if is_plain else None

@@ -21,7 +21,7 @@ from aacsel.data.layouts import read_table, with_names_in_lines
 from aacsel.data.matching import Starts, align, match_names
 from aacsel.data.provenance import Captions as Captions
 from aacsel.data.provenance import Origin as Origin
-from aacsel.data.provenance import Window, rounded
+from aacsel.data.provenance import rounded
 from aacsel.data.roles import UNNUMBERED, Roles
 from aacsel.data.rows import MAX_LIST_LENGTH as MAX_LIST_LENGTH
 from aacsel.data.rows import clip_names, lists_of, references_of, without_summaries
@@ -44,7 +44,7 @@ _ORIGIN_PREFIXES = {
     "ytid": "youtube:",
     "freesoundid": "freesound:",
 }
-_ORIGIN = re.compile(r"freesound:\d+|(?!freesound:)\w+:[\w-]+")
+_ORIGIN = re.compile(r"(freesound:\d+|(?!freesound:)\w+:[\w-]+)(?:\.0)?")
 
 CaptionSource = str | Path | Mapping[str, Any]
 """A file, or a mapping from clip name to its caption or captions."""
@@ -227,7 +227,8 @@ def _one_name_per_clip(roles: Roles) -> Roles:
     agree = len(set(zip(clips, map(str, texts), strict=True))) == len(set(clips))
     # take_1 and take_2 may be two clips, unless only they share a caption.
     if heading == UNNUMBERED:
-        return replace(roles, name=heading) if agree and texts.distinct[1:] else roles
+        varies = len(roles.layout.columns[roles.caption or ""].distinct) > 2
+        return replace(roles, name=heading) if agree and varies else roles
     return replace(roles, name=heading) if agree or roles.references else roles
 
 
@@ -297,10 +298,8 @@ def read_reference_file(
     usual = Roles.of(table, fields)
     roles = usual.with_names_from(others).with_captions(None)
     if roles.name is None and not any("row 1" in names for names in others):
-        raise AacselError(
-            f"{table.source}: has no clip names. Add a file_name column, or name their field with "
-            f"{setting('name_field')}."
-        )
+        fix = f"Add a file_name column, or name their field with {setting('name_field')}."
+        raise AacselError(f"{table.source}: has no clip names. {fix}")
     table = without_summaries(roles.table, [roles.name, *roles.references])
     (names, starts), aliases = clip_names(table, roles.name), {}
     if (heading := roles.clip_field()) not in (None, UNNUMBERED):
@@ -321,24 +320,21 @@ def read_reference_file(
 def read_clips(source: CaptionSource, fields: FieldNames = INFERRED) -> list[Clip]:
     """Each clip's reference captions and tags, with its path as written, if it has one."""
     file = read_reference_file(source, fields)
-    table, name_field, names = file.table, file.name_field, file.names
-    columns = table.columns
+    columns, own = file.table.columns, file.table.columns[file.name_field]
     files = (h for h in columns if h != KEY and columns[h].kind is Kind.FILE_NAMES)
-    audio = headed(columns, *_AUDIO_KEYS) or next(files, None)
+    audio = headed(columns, *_AUDIO_KEYS) or next(files, file.name_field)
     site = headed(columns, *_ORIGIN_PREFIXES)
-    prefix = _ORIGIN_PREFIXES.get(heading_key(site or ""), "")
-    paths = {}
-    for name, whole, cell in zip(
-        names, columns[name_field], columns[audio] if audio else (), strict=False
-    ):
+    paths, origins = {}, {}
+    for row, name in enumerate(file.names):
+        path = (name_in(columns[audio][row]) or "").strip()
         # Two parts of one recording, which have longer names, would share its file.
-        if (
-            audio != name_field
-            and name == name_in(whole)
-            and (path := (name_in(cell) or "").strip())
-        ):
+        if path and audio != file.name_field and name == name_in(own[row]):
             paths[name] = Path(path)
-    origins = {n: _origin(prefix, columns[site][row]) for row, n in enumerate(names) if site}
+        if site:
+            prefix, cell = _ORIGIN_PREFIXES[heading_key(site)], name_in(columns[site][row]) or ""
+            origins[name] = (
+                match[1] if (match := _ORIGIN.fullmatch(prefix + cell.strip())) else None
+            )
     return [replace(c, audio=paths.get(c.name), origin=origins.get(c.name)) for c in file.clips()]
 
 
@@ -347,17 +343,12 @@ def _tags(cell: Any) -> tuple[str, ...]:
     return tuple(filter(None, tags))
 
 
-def _origin(prefix: str, cell: Any) -> str | None:
-    origin = prefix + (name_in(cell) or "").strip().removesuffix(".0")
-    return origin if _ORIGIN.fullmatch(origin) else None
-
-
 def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: object) -> str:
     """aacsel's JSON with the keys of `about`, or the DCASE submission CSV.
 
     The JSON keeps all that `Captions` has. The CSV keeps all but the provenance.
     """
-    whole = _with_windows(captions)
+    whole = captions if isinstance(captions, Captions) else Captions(captions)
     if as_json:
         origins = {clip: asdict(origin) for clip, origin in whole.provenance.items()}
         beside: dict[str, Mapping[str, object]] = {
@@ -374,15 +365,6 @@ def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: obj
     return csv_text([header, *(tuple(row.values()) for row in rows)])
 
 
-def _with_windows(captions: Mapping[str, str]) -> Captions:
-    """Windows that were read from a file have their times in their names."""
-    whole = captions if isinstance(captions, Captions) else Captions(captions)
-    windows = {name: window for name in whole if (window := Window.named(name))}
-    if whole.windows or len(windows) < len(whole):
-        return whole
-    return Captions(whole, whole.provenance, whole.n_best, whole.log_probs, windows)
-
-
 def _cell(caption: str) -> str:
     """A leading space keeps a spreadsheet from running a caption, and no scorer sees it."""
     return re.sub(r"^(?=[-+=@])", " ", " ".join(caption.split()))
@@ -391,7 +373,7 @@ def _cell(caption: str) -> str:
 def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
     """Write JSON or subtitles if the name ends as theirs do, else the DCASE submission CSV."""
     if is_subtitle_file(path):
-        text = subtitle_text(_with_windows(captions), path)
+        text = subtitle_text(Captions(captions), path)
     else:
         text = predictions_text(captions, as_json=Path(path).suffix.lower() == ".json", **about)
     write_text(Path(path), text)

@@ -92,7 +92,7 @@ def role(heading: str) -> Role | None:
         said = next((role for role in Role if role in roles), None)
         if _word_role(own[-1]) is Role.ASIDE:  # As in `pred_keywords`.
             return Role.ASIDE
-        if said in (Role.OUTPUT, Role.CAPTION) and "model" in own:
+        if said in (Role.OUTPUT, Role.CAPTION) and ("model" in own or "llm" in own):
             return Role.PREDICTION
         if said not in (None, Role.CAPTION, Role.NAME):
             return said

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, Literal
 
 
@@ -63,7 +63,10 @@ class Captions(dict[str, str]):
         self.provenance = dict(provenance or {})
         self.n_best = dict(n_best or {})
         self.log_probs = dict(log_probs or {})
-        self.windows = dict(windows or {})
+        # Windows that were read from a file have their times in their names.
+        named = list(takewhile(bool, map(Window.named, self)))
+        found = zip(self, filter(None, named), strict=True) if len(named) == len(self) else ()
+        self.windows = dict(windows or found)
 
     def __repr__(self) -> str:
         shown = dict(islice(self.items(), 3))

@@ -168,6 +168,8 @@ def _as_name(table: Table, heading: str) -> int | None:
     cells, is_first = table.columns[heading], heading == next(iter(table.columns))
     if heading == KEY:  # pandas' index numbers the rows.
         return 4 if cells.kind is Kind.NUMBERS else 1
+    if heading == "id" and _count_rows(cells.names):
+        return 4
     if standard_role(heading) or cells.kind is Kind.FILE_NAMES:
         return 2 if standard_role(heading) else 3
     # Row numbers would pair two files by their order, and pass that off as a match.

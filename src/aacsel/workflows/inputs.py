@@ -245,20 +245,18 @@ def with_references(
     metrics: str | Sequence[str] | None = None,
 ) -> tuple[dict[str, Predictions], Split]:
     """`metrics` are those that were asked for, which decide what deserves a warning."""
-    other, starts = "the references", None
+    files, other, starts = list(systems.values()), "the references", None
     if refs is None:
-        found = _own_references(list(systems.values()), config, fields)
+        found = _own_references(files, config, fields)
     else:
         table = read_table(refs, fields)
-        FieldNames(fields.name_field).require_in([table, *_tables(list(systems.values()))])
-        # A run that failed shows less of how its rows belong together.
-        fullest = max(systems.values(), key=lambda f: (f.named, len(set(f.captions.values())) > 1))
-        file = read_reference_file(table, fields, fullest.possible_names())
+        FieldNames(fields.name_field).require_in([table, *_tables(files)])
+        file = read_reference_file(table, fields, files[0].possible_names())
         found, other, starts = file.clips(), table.source, file.starts
         systems = {name: own.by_clip(file.aliases) for name, own in systems.items()}
     clips = {clip.name: clip for clip in found}
     truth = {name: clip.captions for name, clip in clips.items()}
-    files, kept = on_same_clips(
+    read, kept = on_same_clips(
         systems,
         clips,
         other=other,
@@ -267,9 +265,8 @@ def with_references(
         references=truth,
         starts=starts,
     )
-    shared = [clips[name] for name in kept]
-    warn_of_likely_mistakes(captions_of(files), {c.name: c.captions for c in shared}, metrics)
-    return files, Split(VALIDATION, shared)
+    warn_of_likely_mistakes(captions_of(read), {name: truth[name] for name in kept}, metrics)
+    return read, Split(VALIDATION, [clips[name] for name in kept])
 
 
 def captions_of(files: Mapping[str, Predictions]) -> dict[str, Mapping[str, str]]:
