@@ -56,7 +56,7 @@ class PreparedMetric:
         for place, row in enumerate(rows.tolist()):
             turns[repeats[row]][row] = place
             repeats[row] += 1
-        records = {}
+        records: dict[int, _Record] = {}
         for turn in turns.values():
             whole = [clip[0] if clip else Caption("", ()) for clip in self._references]
             needed = {name: np.zeros(len(whole)) for name in self.needs.values()}

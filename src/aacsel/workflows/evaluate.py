@@ -83,7 +83,7 @@ def evaluate(
         metrics = sorted(metrics, key=str)
     wanted = [metrics] if isinstance(metrics, str) else listed(metrics, "metrics")
     names = _names([one for one in wanted if not callable(one)], scorer, options)
-    functions = list(filter(callable, wanted))
+    functions: list[Any] = [one for one in wanted if callable(one)]
     if not names and not functions:
         raise AacselError('metrics names no metric. Try metrics=["cider_d", "spider_fl"].')
     totals: dict[str, np.float64] = {}

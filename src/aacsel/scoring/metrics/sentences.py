@@ -92,7 +92,8 @@ class SentenceModel:
         with progress.task("Sentence embeddings", len(texts)) as advance:
             device = metric_device()
             for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                chunk, rows = texts[start : start + _TEXTS_AT_ONCE], {}
+                chunk = texts[start : start + _TEXTS_AT_ONCE]
+                rows: dict[str, bytes] = {}
                 with hub.loading(f"The sentence model {self.name}", _ADVICE):
                     batches = list(self._batches(chunk, device))
                 for batch in batches:
