@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 import aacsel
-from aacsel.scoring import resampling
+from aacsel.scoring import bootstrap
 from aacsel.scoring.comparison import DEFAULT_RESAMPLES, SIGNIFICANCE
 
 
@@ -28,11 +28,11 @@ def main():
     for trial in range(given.trials):
         values = random.permuted(random.permutation(real)[: given.clips], axis=1)
         values = values[:, np.argsort(-values.sum(axis=0))]
-        (drawn,) = resampling.resampled_totals([values], DEFAULT_RESAMPLES, trial)
+        (drawn,) = bootstrap.resampled_totals([values], DEFAULT_RESAMPLES, trial)
         totals = values.sum(axis=0)
         gaps, spreads = totals[1:] - totals[0], drawn.T[1:] - drawn.T[0]
-        as_if_named = resampling.holm(list(map(resampling.paired_p_value, gaps, spreads)))
-        picked = resampling.all_pairs_p_values(totals, drawn.T, len(values))
+        as_if_named = bootstrap.holm(list(map(bootstrap.paired_p_value, gaps, spreads)))
+        picked = bootstrap.all_pairs_p_values(totals, drawn.T, len(values))
         found += np.array([min(as_if_named), min(picked)]) < SIGNIFICANCE
     ignoring, allowing = found / given.trials
     print(f"{len(totals)} equal systems, {len(values)} clips, {given.trials} trials")

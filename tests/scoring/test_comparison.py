@@ -3,31 +3,31 @@ import pytest
 from scipy.stats import ttest_rel
 
 import aacsel
-from aacsel.scoring import resampling
+from aacsel.scoring import bootstrap
 from samples import BROKEN, GOOD, REFERENCES, VAGUE
 from support import shared
 
 
 def test_an_interval_of_a_mean_is_the_textbook_one():
     values = np.random.RandomState(1).normal(0.5, 0.2, (900, 1))
-    (totals,) = resampling.resampled_totals([values], 4000, seed=0)
+    (totals,) = bootstrap.resampled_totals([values], 4000, seed=0)
     margin = 1.96 * values.std() / 30
     expected = (values.mean() - margin, values.mean() + margin)
-    assert resampling.interval(totals[:, 0] / 900) == pytest.approx(expected, abs=0.001)
+    assert bootstrap.interval(totals[:, 0] / 900) == pytest.approx(expected, abs=0.001)
 
 
 def test_equally_good_systems_differ_about_one_time_in_twenty():
     gaps = np.random.RandomState(2).normal(size=(200, 1000))
-    (totals,) = resampling.resampled_totals([gaps], 1000, seed=0)
-    p_values = np.array(list(map(resampling.paired_p_value, gaps.sum(axis=0), totals.T)))
+    (totals,) = bootstrap.resampled_totals([gaps], 1000, seed=0)
+    p_values = np.array(list(map(bootstrap.paired_p_value, gaps.sum(axis=0), totals.T)))
     assert 0.03 < (p_values < 0.05).mean() < 0.075
 
 
 def p_values_against_the_best(values):
     """The p-values of [clips, systems] scores."""
     values = values[:, np.argsort(-values.mean(axis=0))]
-    (totals,) = resampling.resampled_totals([values], 400, seed=0)
-    return resampling.all_pairs_p_values(values.sum(axis=0), totals.T, len(values))
+    (totals,) = bootstrap.resampled_totals([values], 400, seed=0)
+    return bootstrap.all_pairs_p_values(values.sum(axis=0), totals.T, len(values))
 
 
 @pytest.mark.parametrize("clips", [20, 150])
@@ -40,8 +40,8 @@ def test_the_best_of_twelve_equal_systems_stands_out_in_at_most_one_trial_of_twe
 @pytest.mark.parametrize("clips", [5, 12, 200])
 def test_one_pair_gets_the_p_value_of_a_paired_t_test(clips):
     values = np.random.RandomState(clips).normal([2 / clips**0.5, 0], size=(clips, 2))
-    (totals,) = resampling.resampled_totals([values], 20_000, seed=0)
-    (found,) = resampling.all_pairs_p_values(values.sum(axis=0), totals.T, clips)
+    (totals,) = bootstrap.resampled_totals([values], 20_000, seed=0)
+    (found,) = bootstrap.all_pairs_p_values(values.sum(axis=0), totals.T, clips)
     assert found == pytest.approx(ttest_rel(*values.T).pvalue, rel=0.08)
 
 
@@ -78,7 +78,7 @@ def test_systems_are_ranked_by_the_metric_that_is_named_first(arguments, by):
 
 
 def test_holm_on_a_worked_example():
-    assert resampling.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert bootstrap.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
 
 
 def test_captions_can_be_passed_as_they_come_from_other_calls():

@@ -115,7 +115,7 @@ def aacsel_metrics() -> list[MetricComponent]:
         _metric(
             "fense",
             "Sentence-BERT similarity, cut to a tenth on each flagged caption.",
-            "aacsel.scoring.metrics.fense:Fense",
+            "aacsel.scoring.metrics.spider:Fense",
             needs=("sbert_sim", "fer"),
         ),
         _metric(

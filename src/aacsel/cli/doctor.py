@@ -9,18 +9,11 @@ def doctor(as_json: JsonFlag = False) -> None:
     """Say whether the official scorers, WordNet and torchaudio are ready, and how to get them."""
     from dataclasses import asdict
 
-    from aacsel.scoring import aac_metrics_bridge
-    from aacsel.scoring.official.install import Finding, examine
+    from aacsel.scoring.official.doctor import examine
     from aacsel.scoring.official.parts import parts_folder
     from aacsel.support.cache import cache_folder
-    from aacsel.support.installation import torchaudio_problem
 
-    missing = aac_metrics_bridge.problem()
-    extra = Finding("aac-metrics", not missing, missing or "BERTScore")
-    problem = torchaudio_problem()
-    audio = Finding("torchaudio", not problem, problem or "Training and captioning")
-    findings = [*examine(), extra, audio]
-
+    findings = examine()
     if as_json:
         folders = {"parts_folder": str(parts_folder()), "cache_folder": str(cache_folder())}
         print_json({"format": 1, **folders, "checks": [asdict(one) for one in findings]})

@@ -39,7 +39,8 @@ def setup(
 ) -> None:
     """Get the official METEOR, SPICE and FENSE models, and WordNet for synonyms."""
     from aacsel.scoring.official import sbert
-    from aacsel.scoring.official.install import examine_java, install
+    from aacsel.scoring.official.doctor import examine_java
+    from aacsel.scoring.official.install import install
     from aacsel.scoring.official.parts import PARTS, part_named, parts_folder
     from aacsel.scoring.official.wordnet import own_copy
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from aacsel.report.errors import NO_SOUNDS, SOUNDS_NOTE
-from aacsel.report.scores import closing_notes
+from aacsel.report.scores import closing_notes, difference_cells
 from aacsel.report.tables import (
     Block,
     Table,
     difference_size,
-    interval_text,
     marked,
     number,
-    p_value_text,
 )
 from aacsel.scoring.catalog import label
 from aacsel.scoring.comparison import SystemResult
@@ -78,10 +76,10 @@ def _metrics(comparison: Comparison) -> Table:
     for metric, change in comparison.differences.items():
         estimated = _is_estimated(comparison, metric)
         row = [label(metric), number(change.a, estimated), number(change.b, estimated)]
-        row.append(number(change.difference, estimated, "+"))
-        if change.p_value is not None:
-            row.append(interval_text(change.interval, estimated, "+"))
-            row.append(p_value_text(change.p_value, change.significant, estimated))
+        gap = comparison.b.versus_baseline.get(metric)
+        row += (
+            difference_cells(gap, estimated) if gap else [number(change.difference, estimated, "+")]
+        )
         rows.append(row)
     return Table(["Metric", "A", "B", "B - A", "95% interval", "p "][: len(rows[0])], rows)
 

@@ -20,7 +20,7 @@ from aacsel.report.tables import (
 )
 from aacsel.report.wording import WORDING_COLUMNS, wording_cells, wording_table
 from aacsel.scoring.catalog import MEANING_SCORES, label, lower_is_better
-from aacsel.scoring.comparison import ScoreReport, SystemResult
+from aacsel.scoring.comparison import Difference, ScoreReport, SystemResult
 from aacsel.scoring.details import FLAGS, detail_text, reason_name
 from aacsel.support import settings
 from aacsel.support.settings import counted
@@ -41,6 +41,12 @@ def score_cells(
     scores: Mapping[str, float], metrics: Sequence[str], estimated: Collection[str]
 ) -> list[str]:
     return [number(scores.get(metric), metric in estimated) for metric in metrics]
+
+
+def difference_cells(gap: Difference, estimated: bool) -> list[str]:
+    interval = interval_text(gap.interval, estimated, "+")
+    p_value = p_value_text(gap.p_value, gap.significant, estimated)
+    return [number(gap.difference, estimated, "+"), interval, p_value]
 
 
 def _one_system(report: ScoreReport) -> Table:
@@ -67,11 +73,7 @@ def _comparison(report: ScoreReport) -> Table:
     for system in report.ranked():
         row = [system.name, interval_text(system.intervals.get(metric), estimated)]
         if gap := system.versus_baseline.get(metric):
-            row += [
-                number(gap.difference, estimated, "+"),
-                interval_text(gap.interval, estimated, "+"),
-            ]
-            row.append(p_value_text(gap.p_value, gap.significant, estimated))
+            row += difference_cells(gap, estimated)
         elif report.baseline:
             row += ["baseline", "", ""]
         rows.append(row)
@@ -146,11 +148,9 @@ def _paper_table(report: ScoreReport) -> Table:
     return Table([*scores.headers, *tests.headers[1:]], rows)
 
 
-def _notes(report: ScoreReport) -> list[str]:
+def _notes(report: ScoreReport, *further: str) -> list[str]:
     notes = [*report.notes, *([estimate_note(report.estimated)] if report.estimated else [])]
-    if report.baseline:
-        notes.append(f"A star marks a difference from the baseline ({report.test}, 0.05).")
-    return notes
+    return [*notes, *further, *([_test_note(report)] if report.baseline else [])]
 
 
 def _markdown(report: ScoreReport) -> str:
@@ -171,11 +171,8 @@ def _latex(report: ScoreReport) -> str:
             gap = system.versus_baseline.get(lead)
             cells[metrics.index(lead)] += "*" if gap and gap.significant else NO_STAR
         rows.append([system.name, *cells])
-    notes = [*report.notes, *([estimate_note(report.estimated)] if report.estimated else [])]
-    if report.systems[0].intervals:
-        notes.append("± is half the width of the 95% bootstrap interval.")
-    if report.baseline:
-        notes.append(_test_note(report))
+    spread = ["± is half the width of the 95% bootstrap interval."]
+    notes = _notes(report, *(spread if report.systems[0].intervals else ()))
     table = Table(["System", *map(label, metrics)], rows)
     return f"% Signature: {report.signature}\n{table.latex_for_page(notes)}"
 

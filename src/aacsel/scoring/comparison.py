@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Clip
-from aacsel.scoring import catalog, resampling
+from aacsel.scoring import bootstrap, catalog
 from aacsel.scoring.scorer import Flag, Scorer, SystemScores
 from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
@@ -179,7 +179,7 @@ def compare(
         # By name, so that the order of a file's rows does not move an interval.
         by_name = sorted(range(len(scorer.clips)), key=scorer.clips.__getitem__)
         statistics = [system.statistics[by_name] for system in scored.values()]
-        totals = resampling.resampled_totals(statistics, resamples, seed)
+        totals = bootstrap.resampled_totals(statistics, resamples, seed)
         samples = dict(zip(scored, map(scorer.aggregate, totals), strict=True))
         if len(scored) > 1:
             scores = {name: system.scores for name, system in scored.items()}
@@ -194,7 +194,7 @@ def compare(
         SystemResult(
             **vars(system),
             name=name,
-            intervals={score: resampling.interval(drawn) for score, drawn in samples[name].items()},
+            intervals={score: bootstrap.interval(drawn) for score, drawn in samples[name].items()},
             versus_baseline=differences.get(name, {}),
             errors=errors.get(name),
         )
@@ -219,9 +219,9 @@ def _differences(
         if picked_on:
             names = [baseline, *others]
             own, drawn = (np.array([one[n][metric] for n in names]) for one in (scores, samples))
-            p_values = resampling.all_pairs_p_values(own, drawn, picked_on)
+            p_values = bootstrap.all_pairs_p_values(own, drawn, picked_on)
         else:
-            p_values = resampling.holm(list(map(resampling.paired_p_value, gaps, spreads)))
+            p_values = bootstrap.holm(list(map(bootstrap.paired_p_value, gaps, spreads)))
         for name, gap, spread, p in zip(others, gaps, spreads, p_values, strict=True):
-            others[name][metric] = Difference(gap, resampling.interval(spread), p, p < SIGNIFICANCE)
+            others[name][metric] = Difference(gap, bootstrap.interval(spread), p, p < SIGNIFICANCE)
     return others

@@ -12,11 +12,14 @@ from operator import eq
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from aacsel.api import AacselError
 from aacsel.data.captions import read_references
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.folders import stem
 from aacsel.data.matching import examples
+from aacsel.scoring.ngrams import Indices
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +92,12 @@ class ClipRows(dict[Hashable, int]):
     def __init__(self, names: Sequence[Hashable]) -> None:
         super().__init__({name: row for row, name in enumerate(names)})
         self._names = names
+
+    def of(self, names: Sequence[Any]) -> Indices:
+        try:
+            return np.fromiter(map(self.__getitem__, names), np.intp, len(names))
+        except TypeError as error:
+            raise AacselError(f"clip_names must be a flat list of names ({error}).") from None
 
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[list[str], int]]]:

@@ -150,11 +150,6 @@ class HashTable:
         return np.where(self._hashes.take(places) == keys, places, len(self._hashes) - 1)
 
 
-def look_up(table: Hashes, keys: Hashes) -> Indices:
-    """`HashTable.places`, for a table that is searched only once."""
-    return HashTable(table).places(keys)
-
-
 class ClipNGrams:
     """The n-grams of each clip's sentences, grouped by clip and n-gram."""
 

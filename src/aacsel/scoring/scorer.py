@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from traceback import walk_stack
@@ -36,7 +36,7 @@ from aacsel.scoring.given import (
 )
 from aacsel.scoring.metrics.cider import CutOff
 from aacsel.scoring.metrics.sentence_files import with_model
-from aacsel.scoring.ngrams import Floats, Indices
+from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.prepared import CachedMetric, PreparedMetric
 from aacsel.scoring.tokenizer import prepare, split
 from aacsel.support.devices import metrics_on
@@ -174,22 +174,13 @@ class Scorer:
         other.__dict__.update(self.__dict__)
         return other
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """Only what it was made from, since models and Java processes cannot be pickled."""
         texts = ([caption.text for caption in clip] for clip in self._references)
-        return {
-            "references": dict(zip(self.clips, texts, strict=True)) or None,
-            "metrics": self.plan.scores,
-            "scorer": self._mode,
-            "options": self._options,
-            "audio": list(self._audio.values()),
-            "cached": self._kind is CachedMetric,
-            "tokenize": self._tokenize,
-            "device": self._device,
-        }
-
-    def __setstate__(self, arguments: dict[str, Any]) -> None:
-        Scorer.__init__(self, **arguments)
+        references = dict(zip(self.clips, texts, strict=True)) or None
+        remake = partial(Scorer, cached=self._kind is CachedMetric, tokenize=self._tokenize)
+        arguments = references, self.plan.scores, self._mode, self._options, [*self._audio.values()]
+        return partial(remake, device=self._device), arguments
 
     def __repr__(self) -> str:
         estimated = self.estimated
@@ -250,9 +241,8 @@ class Scorer:
     def signature(self) -> str:
         # Neither clip names nor any order changes a score, so they do not change the digest.
         clips = ("\t".join(sorted(" ".join(c.tokens) for c in clip)) for clip in self._references)
-        digest = hashlib.sha256(
-            "\n".join(sorted(clips)).encode(errors="surrogatepass")
-        ).hexdigest()[:8]
+        text = "\n".join(sorted(clips)).encode(errors="surrogatepass")
+        digest = hashlib.sha256(text).hexdigest()[:8]
         parts = [f"{part.name}:{metric.version}" for part, metric in self._metrics.items()]
         start = [f"aacsel:{__version__}", f"clips:{len(self.clips)}", f"refs:{digest}"]
         start.append("tok:ptb" if self._tokenize else "tok:none")
@@ -289,7 +279,8 @@ class Scorer:
         scorer = self
         if references is not None:
             scorer = self._on_batch(given_references(references, "references"))
-        rows = scorer._rows_of(names)
+        scorer._require_references()
+        rows = scorer._rows.of(names)
         if not self._has_warned:
             self._has_warned = True
             warn_of_estimates(scorer.estimated)
@@ -298,13 +289,6 @@ class Scorer:
             for metric in scorer._metrics.values():
                 scores.update(metric.aggregate(metric.statistics(prepared, scores, rows).values, 1))
         return {name: scores[name] for name in self.plan.scores}
-
-    def _rows_of(self, names: Sequence[Any]) -> Indices:
-        self._require_references()
-        try:
-            return np.fromiter(map(self._rows.__getitem__, names), np.intp, len(names))
-        except TypeError as error:
-            raise AacselError(f"clip_names must be a flat list of names ({error}).") from None
 
     def _require_references(self) -> None:
         if not self.clips:

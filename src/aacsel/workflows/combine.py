@@ -71,7 +71,7 @@ def combine(
     check_outputs(systems, config, captions=output, provenance=provenance)
 
     def with_models(metrics: MetricOptions) -> MetricOptions:
-        return listening.with_clap_model(with_model(metrics, sentence_model), clap_model)
+        return with_model(metrics, sentence_model, clap_model)
 
     if ensemble is None:
         files, clips, data = read_systems(systems, fields), None, None
@@ -102,7 +102,7 @@ def combine(
         data = project.data.get(_own_split(project, files) or "")
 
     files, split = _on_own_clips(files, overlap, clips, partial)
-    split = listening.heard_by(consensus.needs_audio, split, audio, data)
+    split = listening.for_consensus(consensus.needs_audio, split, audio, data)
     shares = entry.shares(files, ensemble or "the ensemble")
     by_member = {
         replace(one, files={split.name: files[one.name]}, partial=partial, files_only=True): share

@@ -1,4 +1,4 @@
-"""`--audio` and `--clap-model`: the sound behind the clips of caption files."""
+"""`--audio`: the sound behind the clips of caption files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from aacsel.api import AacselError
 from aacsel.data.captions import Predictions
 from aacsel.data.matching import examples, match_audio, match_names
 from aacsel.data.split import Split
-from aacsel.scoring.scorer import MetricOptions
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
 
@@ -29,10 +28,6 @@ def _name_the_folder() -> str:
 
 def no_audio(who: str = "One of the metrics") -> AacselError:
     return AacselError(f"{who} needs the clips' audio. {_name_the_folder()}")
-
-
-def with_clap_model(options: MetricOptions, model: str | Path | None) -> MetricOptions:
-    return options if model is None else {**options, "clap_sim": {"model": str(model)}}
 
 
 def _with_audio(split: Split, folder: str | Path) -> Split:
@@ -55,7 +50,7 @@ def _absent(name: str, folder: str | Path) -> NoReturn:
     raise AacselError(f"{name}: has no audio file in {folder}.")
 
 
-def heard_by(
+def for_consensus(
     listens: bool, split: Split, folder: str | Path | None, data: DataSource | None
 ) -> Split:
     """With audio if the ensemble's consensus listens: from `folder`, or else from `data`."""

@@ -101,9 +101,7 @@ def score(
     warn_of_wording([(split, captions)])
 
     references = {clip.name: clip.captions for clip in split.clips}
-    options = with_model(
-        listening.with_clap_model(metric_settings(config), clap_model), sentence_model
-    )
+    options = with_model(metric_settings(config), sentence_model, clap_model)
     prepared = Scorer(references, metrics, scorer, options, split.clips, corpus=corpus)
     scores = list(prepared.plan.scores)
     if metrics is None and any(are_paragraphs(own.values()) for own in captions.values()):

@@ -168,7 +168,7 @@ class NGramTable:
         )
         self.own = corpus.shares[corpus.by_clip.groups_at(own_clip[self.clip], grams)]
         """The share of the clip's own references that hold the n-gram: the target in fitting."""
-        places: Indices = ngrams.look_up(corpus.grams, grams)
+        places: Indices = ngrams.HashTable(corpus.grams).places(grams)
         self._documents = corpus.documents[places] - (self.own > 0)
         self._prior = np.maximum(corpus.totals[places] - self.own, 0)
         self._log_clips, self._inverse_norms = corpus.log_clips, corpus.inverse_norms

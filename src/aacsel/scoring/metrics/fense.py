@@ -1,4 +1,4 @@
-"""FENSE (Zhou et al., 2022): Sentence-BERT similarity, with a penalty for a lack of fluency."""
+"""`sbert_sim`, the Sentence-BERT similarity of FENSE (Zhou et al., 2022)."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from aacsel.api import Caption, MeanMetric, Statistics
 from aacsel.scoring.metrics.sentences import SentenceModel
-from aacsel.scoring.metrics.spider import Derived, penalised
 from aacsel.scoring.rows import Needed, Rows, indices
 from aacsel.scoring.tokenizer import has_words
 from aacsel.support.cache import digest
@@ -66,14 +65,3 @@ def embedded_by_clip(
         vectors = model.embed(as_read([caption for clip in chunk for caption in clip], tokenize))
         for rows in np.split(vectors, np.cumsum([len(clip) for clip in chunk])[:-1]):
             yield rows.astype(np.float64)
-
-
-class Fense(Derived):
-    """Built on the run's own `fer`, so the detector loads once and SPIDEr-FL has the same flags."""
-
-    name = "fense"
-
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        return penalised(needed["sbert_sim"], needed["fer"])

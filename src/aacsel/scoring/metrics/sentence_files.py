@@ -102,13 +102,18 @@ def problem(options: Mapping[str, Mapping[str, Any]]) -> str | None:
 
 
 def with_model(
-    options: Mapping[str, Mapping[str, Any]], model: str | Path | None
+    options: Mapping[str, Mapping[str, Any]],
+    model: str | Path | None,
+    clap_model: str | Path | None = None,
 ) -> dict[str, Mapping[str, Any]]:
-    """The metrics' settings with `--sentence-model`, which is fetched if need be."""
-    if model is None:
-        return dict(options)
-    find(str(model))
-    return {**options, "sbert_sim": {**options.get("sbert_sim", {}), "model": str(model)}}
+    """The metrics' settings with a sentence model, which is fetched if need be, and a CLAP."""
+    if model is not None:
+        find(str(model))
+    named = {"sbert_sim": model, "clap_sim": clap_model}.items()
+    own = {
+        key: {**options.get(key, {}), "model": str(one)} for key, one in named if one is not None
+    }
+    return {**options, **own}
 
 
 def cached_snapshot(name: str) -> Path | None:

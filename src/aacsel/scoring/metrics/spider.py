@@ -1,11 +1,10 @@
-"""SPIDEr and SPIDEr-FL, which are made of other scores clip by clip."""
+"""SPIDEr, SPIDEr-FL and FENSE, which are made of other scores clip by clip."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aacsel.api import Caption, MeanMetric, Statistics
 from aacsel.scoring.rows import Needed, Rows
@@ -28,13 +27,16 @@ class Spider(Derived):
 
 
 class SpiderFl(Derived):
-    name = "spider_fl"
+    name, base = "spider_fl", "spider"
 
     def statistics(
         self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
     ) -> Statistics:
-        return penalised(needed["spider"], needed["fer"])
+        kept = np.where(needed["fer"] > 0, FLAGGED_SHARE_KEPT, 1.0)
+        return Statistics((needed[self.base] * kept)[:, None])
 
 
-def penalised(scores: NDArray[np.float64], flags: NDArray[np.float64]) -> Statistics:
-    return Statistics((scores * np.where(flags > 0, FLAGGED_SHARE_KEPT, 1.0))[:, None])
+class Fense(SpiderFl):
+    """The same penalty, from the run's own `fer`, so both have the same flags."""
+
+    name, base = "fense", "sbert_sim"

@@ -1,4 +1,4 @@
-"""`aacsel setup` and `aacsel doctor`: put the official parts in place, and check them thoroughly.
+"""`aacsel setup`: put the official parts in place.
 
 A file is taken from a copy on this machine, else downloaded. Its checksum alone decides.
 """
@@ -21,16 +21,14 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from aacsel.api import AacselError
-from aacsel.scoring.official import jvm, parts, sbert, wordnet
-from aacsel.scoring.official.parts import PARTS, File, Part, parts_folder
-from aacsel.support import downloads, progress
-from aacsel.support.cache import cache_folder
+from aacsel.scoring.official import parts
+from aacsel.scoring.official.parts import File, Part, parts_folder
+from aacsel.support import downloads, hub, progress
 from aacsel.support.downloads import DownloadError
 from aacsel.support.files import replacing
 
 logger = logging.getLogger(__name__)
 
-_JAVA_SECONDS = 30
 _CLIENT_SECONDS = 3600
 
 
@@ -57,23 +55,13 @@ def _run_client(name: str, command: list[str], folder: Path) -> None:
     """Package managers know the user's mirrors and proxies, and retry by themselves."""
     try:
         with progress.task(f"Downloading with {name}", None):
-            result = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=_CLIENT_SECONDS,
+            subprocess.check_output(
+                command, cwd=folder, input=b"", stderr=subprocess.STDOUT, timeout=_CLIENT_SECONDS
             )
-    except OSError as error:
-        raise DownloadError(f"{name} cannot be run: {error}") from error
-    except subprocess.TimeoutExpired as error:
-        raise DownloadError(f"{name} did not finish in {_CLIENT_SECONDS} s") from error
-    if result.returncode:
-        errors = [line for line in (result.stdout + result.stderr).splitlines() if "ERROR" in line]
-        cause = errors[0][:200] if errors else f"exit status {result.returncode}"
-        raise DownloadError(f"{name} failed: {cause}")
+    except (OSError, subprocess.SubprocessError) as error:
+        printed = (getattr(error, "output", None) or b"").decode(errors="replace")
+        cause = next((line for line in printed.splitlines() if "ERROR" in line), str(error))
+        raise DownloadError(f"{name} failed: {cause[:200]}") from error
 
 
 def _with_pip(files: Sequence[File], folder: Path) -> None:
@@ -98,10 +86,8 @@ def _with_maven(files: Sequence[File], folder: Path) -> None:
 def _with_hugging_face(files: Sequence[File], folder: Path) -> None:
     from huggingface_hub import hf_hub_download
 
-    try:
+    with hub.loading("BERT's vocabulary", "Check the network"):
         hf_hub_download("google-bert/bert-base-uncased", "vocab.txt", local_dir=folder)
-    except Exception as error:  # Its errors' classes vary with its version and HTTP library.
-        raise DownloadError(f"Hugging Face failed: {str(error)[:200]}") from error
 
 
 def _in_corenlp(file: File) -> bool:
@@ -137,10 +123,6 @@ SOURCES = [
 """In the order tried."""
 
 
-class _WrongChecksum(Exception):
-    pass
-
-
 def install(part: Part, folder: Path | None = None, *, download: bool = True) -> list[File]:
     """Make `part` whole and return the files that were put in place.
 
@@ -148,10 +130,31 @@ def install(part: Part, folder: Path | None = None, *, download: bool = True) ->
     """
     if folder is not None and not folder.is_dir():
         raise AacselError(f"{folder}: not a folder. Name the folder that holds the files.")
-    needed = [file for file in part.files if not file.matches(file.path)]
-    if needed:
-        with parts.writing():
-            _Installation(needed).complete(part, folder, download)
+    if not (needed := [file for file in part.files if not file.matches(file.path)]):
+        return []
+    with parts.writing():
+        for leftover in parts_folder().rglob(".*.part"):  # Of a run that was killed.
+            leftover.unlink()
+        # Another run may have placed some while this one waited for the lock.
+        missing = {file.name: file for file in needed if not file.matches(file.path)}
+        failures = []
+        for local in [*filter(None, [folder]), *local_folders()]:
+            failures += _take_from(local, missing)
+        for source in SOURCES if download else ():
+            if wanted := list(filter(source.holds, missing.values())):
+                with tempfile.TemporaryDirectory(prefix="aacsel-") as scratch:
+                    try:
+                        source.fetch(wanted, Path(scratch))
+                    except AacselError as error:
+                        logger.info("%s.", error)
+                        failures.append(str(error))
+                    failures += _take_from(Path(scratch), missing)
+    if missing:
+        names = ", ".join([*missing][:3]) + f" and {len(missing) - 3} more" * (len(missing) > 3)
+        causes = "".join(f"\n  {failure}" for failure in dict.fromkeys(failures))
+        fix = f"Run `aacsel setup {part.name} --from FOLDER` on a copy of the parts folder of "
+        fix += "a machine that has it" + ("." if download else ", or allow downloads.")
+        raise AacselError(f"{part.title} lacks {names}.{causes}\n{fix}")
     return needed
 
 
@@ -173,141 +176,35 @@ def _folder_from(variable: str, default: str | Path) -> Path:
     return Path(os.environ.get(variable) or default).expanduser()
 
 
-class _Installation:
-    """The files still missing. One is taken from anywhere, if its checksum is right."""
-
-    def __init__(self, files: Sequence[File]) -> None:
-        # Another run may have placed some while this one waited for the lock.
-        self._missing = [file for file in files if not file.matches(file.path)]
-        self._failures: list[str] = []
-
-    def complete(self, part: Part, folder: Path | None, download: bool) -> None:
-        for leftover in parts_folder().rglob(".*.part"):  # Of a run that was killed.
-            leftover.unlink()
-        for local in ([folder] if folder else []) + list(local_folders()):
-            self._search(local)
-        if download:
-            for source in SOURCES:
-                self._download(source)
-        if self._missing:
-            raise AacselError(self._explanation(part, download))
-
-    def _search(self, folder: Path) -> None:
-        paths = sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names)
-        for path in paths:
-            for file in self._named(path.name):
-                if path.is_file() and os.access(path, os.R_OK):
-                    with path.open("rb") as content:
-                        self._place(file, content, path)
-        for path in paths:
-            if self._missing and path.suffix in (".zip", ".whl"):
-                self._search_archive(path)
-
-    def _search_archive(self, path: Path) -> None:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                for member in archive.namelist():
-                    for file in self._named(PurePosixPath(member).name):
-                        with archive.open(member) as content:
-                            self._place(file, content, path)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
-            self._fail(f"{path.name} is not a whole, readable archive")
-
-    def _named(self, name: str) -> list[File]:
-        return [file for file in self._missing if file.name == name]
-
-    def _place(self, file: File, content: IO[bytes], origin: Path) -> None:
-        digest = hashlib.sha256()
-        try:
-            with (
-                replacing(file.path) as scratch,
-                scratch.open("wb") as copy,
-                progress.task(file.name, file.size) as advance,
-            ):
-                # An archive's member can be of any size, so stop once it is too long.
-                while (block := content.read(2**20)) and copy.tell() <= (file.size or 2**31):
-                    digest.update(block)
-                    advance(copy.write(block))
-                if digest.hexdigest() != file.sha256:
-                    raise _WrongChecksum
-        except _WrongChecksum:
-            self._fail(f"{file.name} from {origin.parent.name or origin} has the wrong checksum")
-        else:
-            self._missing.remove(file)
-
-    def _download(self, source: Source) -> None:
-        if wanted := [file for file in self._missing if source.holds(file)]:
-            with tempfile.TemporaryDirectory(prefix="aacsel-") as scratch:
-                folder = Path(scratch, "the download")
-                folder.mkdir()
-                try:
-                    source.fetch(wanted, folder)
-                except AacselError as error:
-                    self._fail(str(error))
-                self._search(folder)
-
-    def _fail(self, message: str) -> None:
-        if message not in self._failures:
-            logger.info("%s.", message)
-            self._failures.append(message)
-
-    def _explanation(self, part: Part, download: bool) -> str:
-        names = ", ".join(file.name for file in self._missing[:3])
-        if len(self._missing) > 3:
-            names += f" and {len(self._missing) - 3} more"
-        causes = "".join(f"\n  {failure}" for failure in self._failures)
-        fix = f"Run `aacsel setup {part.name} --from FOLDER` on a copy of the parts folder of "
-        fix += "a machine that has it" + ("." if download else ", or allow downloads.")
-        return f"{part.title} lacks {names}.{causes}\n{fix}"
+def _take_from(folder: Path, missing: dict[str, File]) -> Iterator[str]:
+    """Put in place, and strike off, the `missing` files that it holds. Yields each failure."""
+    paths = sorted(Path(root, name) for root, _, names in os.walk(folder) for name in names)
+    for path in paths:
+        if path.name in missing and path.is_file() and os.access(path, os.R_OK):
+            with path.open("rb") as content:
+                yield from _place(path.name, content, path, missing)
+    for path in paths:
+        if missing and path.suffix in (".zip", ".whl"):
+            try:
+                with zipfile.ZipFile(path) as archive:
+                    for member in archive.namelist():
+                        if (name := PurePosixPath(member).name) in missing:
+                            with archive.open(member) as content:
+                                yield from _place(name, content, path, missing)
+            except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError):
+                yield f"{path.name} is not a whole, readable archive"
 
 
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    ready: bool
-    detail: str
-    """What was found, or what is missing and the command that mends it."""
-
-
-def examine() -> list[Finding]:
-    java = examine_java()
-    findings = [java]
-    for part in PARTS.values():
-        if part.name == "wordnet" and (own := wordnet.own_copy()):
-            problem = wordnet.problem_with(own)
-            findings.append(Finding(part.name, problem is None, problem or f"nltk's copy at {own}"))
-            continue
-        problem = parts.files_problem(part, checksums=True) if part.files else sbert.problem()
-        if problem is None and part.needs_java and not java.ready:
-            problem = f"{part.title} has its files, but needs Java."
-        findings.append(Finding(part.name, problem is None, problem or part.title))
-    return [*findings, _examine_cache()]
-
-
-def examine_java() -> Finding:
-    if problem := jvm.java_problem():
-        return Finding("java", False, problem)
-    java = str(jvm.find_java())
+def _place(name: str, content: IO[bytes], origin: Path, missing: dict[str, File]) -> Iterator[str]:
+    file, digest = missing[name], hashlib.sha256()
     try:
-        banner = subprocess.run(
-            [java, "-version"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=_JAVA_SECONDS,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return Finding("java", False, f"{java} does not start: {jvm.INSTALL_JAVA}.")
-    version = jvm.major_version((banner.stderr + banner.stdout).decode(errors="replace"))
-    if version is not None and version < jvm.OLDEST_JAVA:
-        return Finding("java", False, f"{java} is Java {version}: {jvm.INSTALL_JAVA}.")
-    return Finding("java", True, f"Java {version or '(version unknown)'} at {java}")
-
-
-def _examine_cache() -> Finding:
-    folder = cache_folder()
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    if not (os.access(nearest, os.W_OK) and nearest.is_dir()):
-        return Finding("cache", False, f"{folder} cannot be written: set AACSEL_CACHE elsewhere.")
-    size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-    return Finding("cache", True, f"{size / 1e6:.1f} MB in {folder}")
+        with replacing(file.path) as scratch, scratch.open("wb") as copy:
+            # An archive's member can be of any size, so stop once it is too long.
+            while (block := content.read(2**20)) and copy.tell() <= (file.size or 2**31):
+                digest.update(block)
+                copy.write(block)
+            if digest.hexdigest() != file.sha256:
+                raise DownloadError(f"{name} from {origin.parent} has the wrong checksum")
+        del missing[name]
+    except DownloadError as error:
+        yield str(error)

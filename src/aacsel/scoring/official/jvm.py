@@ -47,12 +47,16 @@ def find_java() -> Path | None:
     """The `java` of JAVA_HOME, else of PATH. One known to be too old is the last resort."""
     home = os.environ.get("JAVA_HOME")
     found = [home and shutil.which("java", path=Path(home, "bin")), shutil.which("java")]
-    return min((Path(java) for java in found if java), key=_is_too_old, default=None)
+    paths = [Path(java) for java in found if java]
+    return min(
+        paths, key=lambda java: bool(age_problem(java, _declared_version(java))), default=None
+    )
 
 
-def _is_too_old(java: Path) -> bool:
-    version = _declared_version(java)
-    return version is not None and version < OLDEST_JAVA
+def age_problem(java: object, version: int | None) -> str | None:
+    return (
+        f"{java} is Java {version}: {INSTALL_JAVA}." if version and version < OLDEST_JAVA else None
+    )
 
 
 def major_version(text: str) -> int | None:
@@ -76,15 +80,11 @@ def java_problem() -> str | None:
     java = find_java()
     if java is None:
         return f"Java is not on PATH or in JAVA_HOME: {INSTALL_JAVA}."
-    if _is_too_old(java):
-        return f"{java} is Java {_declared_version(java)}: {INSTALL_JAVA}."
-    return None
+    return age_problem(java, _declared_version(java))
 
 
 def java_command(jar: Path, main_class: str, options: Sequence[str] = ()) -> list[str]:
     """The command that runs one of our workers on a tool's jar."""
-    if missing := java_problem():
-        raise AacselError(missing)
     class_path = os.pathsep.join([str(WORKERS_JAR), str(jar)])
     return [str(find_java()), *_JAVA_OPTIONS, *options, "-cp", class_path, main_class]
 
@@ -93,8 +93,7 @@ class Worker:
     """Starts on the first request, and ends with this object or with Python."""
 
     def __init__(self, name: str, command: Sequence[str]) -> None:
-        self._name = name
-        self._command = command
+        self._name, self._command = name, command
         self._process: _Process | None = None
 
     def ask(self, verb: str, requests: Sequence[Sequence[str]], description: str) -> Iterator[str]:
@@ -102,7 +101,7 @@ class Worker:
         # A forked child would share its parent's pipes, and get no answers from them.
         process = self._process
         if process is None or process.owner != os.getpid():
-            process = self._start()
+            process = _Process(self._command)
         # Until every answer is read the process is out of step, and no later call may reuse it.
         self._process = None
         try:
@@ -115,14 +114,6 @@ class Worker:
             process.end()
             raise
         self._process = process
-
-    def _start(self) -> _Process:
-        try:
-            return _Process(self._command)
-        except OSError as error:
-            raise AacselError(
-                f"{self._command[0]} cannot be run ({error.strerror}): {INSTALL_JAVA}."
-            ) from error
 
     def _receive(self, process: _Process, request: Sequence[str]) -> str:
         try:
@@ -143,7 +134,11 @@ class Worker:
 class _Process:
     def __init__(self, command: Sequence[str]) -> None:
         pipe = subprocess.PIPE
-        popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        try:
+            popen = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
+        except OSError as error:
+            cause = f"{command[0]} cannot be run ({error.strerror})"
+            raise AacselError(f"{cause}: {INSTALL_JAVA}.") from error
         assert popen.stdin and popen.stdout
         self._input = popen.stdin
         self.answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()

@@ -6,6 +6,7 @@ import io
 import warnings
 import zipfile
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from aacsel.api import AacselError
@@ -13,6 +14,7 @@ from aacsel.scoring.official import parts
 from aacsel.scoring.official.parts import PARTS
 
 _FOLDER, _ARCHIVE = "corpora/wordnet", "corpora/wordnet.zip/wordnet/"
+_UNREADABLE = "{}: nltk cannot read this WordNet ({}). Remove it, and run `aacsel setup wordnet`."
 _DAMAGE = (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile, zlib.error)
 
 
@@ -20,7 +22,11 @@ def own_copy() -> Any:
     """nltk's pointer to a WordNet in the folders that it searches by itself, or None."""
     import nltk
 
-    return _find([folder for folder in nltk.data.path if folder != _fetched_folder()])
+    folders = [folder for folder in nltk.data.path if folder != _fetched_folder()]
+    for name in (_FOLDER, _ARCHIVE):
+        with suppress(*_DAMAGE):
+            return nltk.data.find(name, folders)
+    return None
 
 
 def problem_with(root: Any) -> str | None:
@@ -29,30 +35,12 @@ def problem_with(root: Any) -> str | None:
         for name in ("lexnames", "cntlist.rev", "index.noun", "data.noun"):
             root.join(name).file_size()
     except _DAMAGE as error:
-        return _unreadable(root, error)
+        return _UNREADABLE.format(root, error)
     return None
-
-
-def _unreadable(root: object, error: Exception) -> str:
-    return (
-        f"{root}: nltk cannot read this WordNet ({error}). Remove it, and run "
-        "`aacsel setup wordnet`."
-    )
 
 
 def _fetched_folder() -> str:
     return str(PARTS["wordnet"].files[0].path.parent.parent)
-
-
-def _find(folders: list[str]) -> Any:
-    import nltk
-
-    for name in (_FOLDER, _ARCHIVE):
-        try:
-            return nltk.data.find(name, folders)
-        except _DAMAGE:
-            continue
-    return None
 
 
 def _fetched_copy() -> Any:
@@ -87,5 +75,5 @@ def open_wordnet() -> Any:
             reader = Reader(root, None)
         reader.lemmas("sound")[0].count()  # Opens the files that nltk leaves until they are used.
     except (*_DAMAGE, WordNetError) as error:
-        raise AacselError(_unreadable(root, error)) from error
+        raise AacselError(_UNREADABLE.format(root, error)) from error
     return reader

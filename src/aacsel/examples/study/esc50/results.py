@@ -14,10 +14,10 @@ from aacsel.examples.study.claims import Claims, Comparison, gets_both, pair, pa
 from aacsel.examples.study.esc50.project import NO_PAIRMIX, RL_END, RL_FLUENT
 from aacsel.examples.study.project import GREEDY, GUARDED, LOG_SUFFIX, MIXED, PAPER
 from aacsel.examples.study.results import Example, Scored, Study, System
+from aacsel.scoring.bootstrap import interval, resampled_totals
 from aacsel.scoring.comparison import DEFAULT_RESAMPLES, SystemResult
 from aacsel.scoring.metrics.cider import CiderIndex
 from aacsel.scoring.ngrams import ClipNGrams
-from aacsel.scoring.resampling import interval, resampled_totals
 from aacsel.scoring.tokenizer import prepare
 
 _RL_EXAMPLE = "pairmix-rl-1"

@@ -55,13 +55,6 @@ class WordNet:
             self._senses[word] = frozenset(senses)
         return self._senses[word]
 
-    def first_noun_sense(self, word: str) -> int | None:
-        """The synset of its commonest meaning as a noun."""
-        if not self.parts(word) & NOUN:
-            return None
-        row = self._rows[word]
-        return int(self._synsets[self._ends[row] - self._counts[row]])
-
     def _stems(self, word: str) -> list[str]:
         if word in self._irregular:
             return self._irregular[word]
