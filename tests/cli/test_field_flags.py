@@ -74,6 +74,7 @@ def test_the_short_file_is_named(cli, files):
     assert "4 shared clips of 6: pilot.csv has 4." in outcome.err
 
 
+@pytest.mark.slow
 def test_the_other_commands_take_the_flags(cli, files):
     given = ("a.json", "clean.csv", *files)
     quick = ("--refs", "refs.json", "--metrics", "cider_d")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import string
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from aacsel.api import AacselError
 from aacsel.data.fields import headings_named
@@ -19,6 +21,8 @@ _OF_A_MODEL = (Role.PREDICTION, Role.OUTPUT)
 _LAST_RESORT = (4, True, True)
 _DOUBTFUL = (5, True, True)
 """Such a field is never read, but it may be a failure, beside which the truth is not either."""
+_JOINT = re.compile(r"[|;\n]|\. ")
+_NO_MARKS = str.maketrans("", "", string.punctuation + string.whitespace)
 _MOST_PROMPTS = 20
 _MOST_COMPARED = 12
 
@@ -86,12 +90,12 @@ class CaptionFields:
     def _repeating(self, headings: Collection[str], truth: References) -> list[str]:
         """The fields whose texts are mostly references, whole or as the first of several joined."""
         own = [c for h, cells in self._columns.items() if role(h) is Role.REFERENCE for c in cells]
-        known = letters_in(*own, *(text for texts in truth.values() for text in texts))
+        known = set(map(_bare, chain(*map(texts_in, own), *truth.values()))) - {""}
         few = min(self._clips / 2, 5)  # A model that always says the same may say a reference.
 
         def repeats(heading: str) -> bool:
             texts = ["".join(texts_in(cell)[:1]) for cell in self._columns[heading].distinct]
-            count = sum(bool(known & letters_in(t, re.split(r"[|;\n]|\. ", t)[0])) for t in texts)
+            count = sum(_bare(t) in known or _bare(_JOINT.split(t)[0]) in known for t in texts)
             return count > max(min(len(texts), len(truth) or len(texts)) / 2, few)
 
         return list(filter(repeats, headings)) if known else []
@@ -210,6 +214,10 @@ class CaptionFields:
         elif wanted is Role.REFERENCE and roles.intersection(_OF_A_MODEL):
             problem = "holds a prediction but no references. If it has some, name"
         return AacselError(f"{self._table.source}: {problem} the field with {flag_for(wanted)}.")
+
+
+def _bare(text: str) -> str:
+    return text.casefold().translate(_NO_MARKS)
 
 
 @lru_cache(maxsize=2048)

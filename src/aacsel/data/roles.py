@@ -127,7 +127,7 @@ class Roles:
         rivals = [] if is_given else self._caption_fields().rivals(chosen, self.caption)
         standard = {h for h in self.table.columns if standard_role(h) and not re.search(r"\.\D", h)}
         is_plain = is_given or {h for h in standard if role(h) is not Role.NAME} == set(chosen)
-        is_usual = self.name in (None, KEY, *standard.intersection(_likely_names(self.table)[:1]))
+        is_usual = self.name in (None, KEY, headed(standard, *NAME_KEYS))
         if is_plain and (is_usual or self.given.name_field) and not rivals:
             return
 

@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, repeat
 from operator import methodcaller
 from typing import Any
@@ -56,7 +56,7 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
             if name in (ABSENT, None) or not str(name).strip():
                 raise AacselError(f"{table.source}, {place}: has a caption but no clip name.")
             _check(name, f"{table.source}, {place}: the clip's name")
-    if (split := headed(columns, "split", "subset")) and _divided(names, map(str, columns[split])):
+    if (split := headed(columns, "split", "subset")) and _divided(names, columns[split]):
         names = [f"{own}/{name}" for own, name in zip(columns[split], names, strict=True)]
     if (start := headed(columns, *START_KEYS)) is None:
         return names, {}
@@ -74,15 +74,15 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
     return names, {name: time for name, time in rows if math.isfinite(time)}
 
 
-def _divided(names: Sequence[str], values: Iterable[object]) -> set[str]:
+def _divided(names: Sequence[str], values: Sequence[object]) -> set[str]:
     """The names whose rows differ in these values."""
-    counts = Counter(name for name, _ in set(zip(names, values, strict=True)))
-    return {name for name, count in counts.items() if count > 1}
+    last, rows = dict(zip(names, values, strict=True)), zip(names, values, strict=True)
+    return {name for name, own in rows if last[name] != own and str(last[name]) != str(own)}
 
 
 def _number(cell: Any) -> float:
     try:
-        return number if (number := float(cell)) == number else math.nan  # One NaN, for sets.
+        return float(cell)
     except (ValueError, TypeError, OverflowError):
         text = unicodedata.normalize("NFKC", str(cell)).replace(",", ".").replace("\u2212", "-")
         return _number(text) if isinstance(cell, str) and text != cell else math.nan
@@ -131,8 +131,9 @@ def references_of(table: Table, names: Sequence[str], headings: Sequence[str]) -
     """Rows of one reference add up, as in AudioCaps. A row of several has all of its clip's."""
     rows, gathered, is_ranked = defaultdict(list), {}, bool(_ranks(table))
     columns = [_texts(table, heading) for heading in headings]
-    for name, cells in zip(names, zip(*columns, strict=True), strict=False):
-        rows[name].append(sum(cells, ()))
+    texts = columns[0] if len(columns) == 1 else [sum(r, ()) for r in zip(*columns, strict=True)]
+    for name, cells in zip(names, texts, strict=False):
+        rows[name].append(cells)
     for name, own in rows.items():
         if len(own) > 1 and (is_ranked or max(map(len, own)) > 1):
             counts = Counter(filter(any, own))  # Each rank's rows may repeat them.
