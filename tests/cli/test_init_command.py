@@ -154,7 +154,7 @@ def test_strays_are_named_and_skipped(cli):
         *("best.ckpt", "chosen.json", "clash.csv", "log.csv"),
         *("notes.pdf", "orphan_test.csv", "unfinished.csv"),
     ]
-    assert "4 of the split's 6 clips" in reasons["unfinished.csv"]
+    assert "for 4 clips where validation has 6" in reasons["unfinished.csv"]
     assert all(f"Skipped {name}" in outcome.err for name in reasons)
     assert all(f"\n# {name}: " in Path("ensembles.toml").read_text() for name in reasons)
     assert cli("select", "--strategy", "top-k", "--k", "1").code == 0

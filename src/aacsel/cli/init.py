@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from aacsel.cli import flags
 from aacsel.cli.output import JsonFlag, print_json, show
 from aacsel.report.tables import Block, Table
 from aacsel.support.settings import counted
-
-if TYPE_CHECKING:
-    from aacsel.workflows.draft import Draft
 
 
 def init(
@@ -46,43 +43,35 @@ def init(
     as_json: JsonFlag = False,
 ) -> None:
     """Write an ensembles.toml for a folder of caption files or models."""
+    given = {name: value for name, value in locals().items() if name != "as_json"}
     from aacsel.workflows.init_project import init_project
 
     printed = str(output) == "-"
     flags.check_one_printed({"-o -": printed, "--json": as_json})
-    marks = flags.parse_names(rl)
-    project = init_project(
-        paths or ".",
-        refs,
-        test=test,
-        rl=marks,
-        output=output,
-        force=force,
-        name_field=name_field,
-        caption_field=caption_field,
-        reference_field=reference_field or (),
-    )
+    found = init_project(**given | {"paths": paths or ".", "rl": flags.parse_names(rl)}).to_json()
     if as_json:
-        print_json(project.to_json())
+        print_json(found)
     elif not printed:
-        show(_summary(project))
+        splits = [[n, s["clips"], s["references"], s["audio"]] for n, s in found["data"].items()]
+        models = [
+            [
+                one["name"],
+                one["rl"] and "yes",
+                *map(one["predictions"].get, found["data"]),
+                one["path"],
+            ]
+            for one in found["models"]
+        ]
+        is_usual = Path(found["path"]).resolve() == Path("ensembles.toml").resolve()
+        config = "" if is_usual else f" --config {shlex.quote(found['path'])}"
+        blocks: list[Block] = [f"Wrote {found['path']}, with {counted(len(models), 'model')}."]
+        blocks += _table(["Split", "Clips", "References", "Audio"], splits)
+        blocks += _table(["Model", "RL", *map(str.title, found["data"]), "Folder"], models)
+        show([*blocks, f"Next: aacsel report{config}"])
 
 
-def _summary(draft: "Draft") -> list[Block]:
-    """Tables for the user to check."""
-    splits = [(n, s.clips, s.references or "none", s.audio) for n, s in draft.data.items()]
-    models = []
-    for name, model in draft.models.items():
-        rl = model.rl and ("by its name" if model.rl_guessed else "yes")
-        models.append((name, rl, *map(model.predictions.get, draft.data), model.folder))
-    blocks: list[Block] = [f"Wrote {draft.path}, with {counted(len(models), 'model')}."]
-    for headers, rows in (
-        (("Split", "Clips", "References", "Audio"), splits),
-        (("Model", "RL", *map(str.title, draft.data), "Folder"), models),
-    ):
-        if filled := [i for i in range(len(headers)) if any(row[i] for row in rows)]:
-            cells = [[str(row[i] or "-") for i in filled] for row in rows]
-            blocks.append(Table([headers[i] for i in filled], cells, range(len(filled))))
-    is_usual = draft.path.resolve() == Path("ensembles.toml").resolve()
-    config = "" if is_usual else f" --config {shlex.quote(str(draft.path))}"
-    return [*blocks, f"Next: aacsel report{config}"]
+def _table(headers: list[str], rows: list[list[object]]) -> list[Table]:
+    """Without its empty columns."""
+    filled = [i for i in range(len(headers)) if any(row[i] for row in rows)]
+    cells = [[str(row[i] or "-") for i in filled] for row in rows]
+    return [Table([headers[i] for i in filled], cells, range(len(filled)))] if rows else []

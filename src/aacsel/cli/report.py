@@ -51,32 +51,13 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Write one offline page on the pool and its ensembles."""
+    given = {name: value for name, value in locals().items() if name not in ("files", "as_json")}
     from aacsel.workflows.write_report import write_report
 
     printed = str(output) == "-"
     flags.check_one_printed({"-o -": printed, "--json": as_json})
-    written = write_report(
-        files,
-        refs,
-        output=output,
-        title=title,
-        plots=plots,
-        plot_format=plot_format or "svg",
-        audio=audio,
-        audio_mb=audio_mb,
-        search=search,
-        rl=flags.parse_names(rl),
-        scorer=scorer,
-        metrics=metrics,
-        sentence_model=sentence_model,
-        folds=folds,
-        overlap=overlap,
-        name_field=name_field,
-        caption_field=caption_field,
-        reference_field=reference_field or (),
-        config=config,
-        device=device,
-    )
+    given |= {"plot_format": plot_format or "svg", "rl": flags.parse_names(rl)}
+    written = write_report(files, **given)
     if as_json:
         print_json(written.to_json())
     elif not printed:

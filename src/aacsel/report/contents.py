@@ -1,20 +1,26 @@
-"""Everything that the report shows, as plain results."""
+"""Everything that the report shows."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from aacsel.api import AacselError
 from aacsel.data.split import TEST, Split
-from aacsel.scoring.agreement import Agreement
+from aacsel.project import EnsembleEntry
 from aacsel.scoring.catalog import label
-from aacsel.scoring.comparison import rank_key
-from aacsel.scoring.sounds.errors import SoundErrors
+from aacsel.scoring.comparison import SystemResult, rank_key
+from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
-from aacsel.selection.leaderboards import Board, Entry
+from aacsel.selection.leaderboards import Board, Entry, leaderboards
 from aacsel.selection.result import Selection
+from aacsel.selection.selector import Selector
+from aacsel.support import progress
+
+log = logging.getLogger(__name__)
 
 FIGURE_NAMES = (
     *("leaderboard", "spider-vs-spider-fl", "fluency-faults", "agreement"),
@@ -23,28 +29,85 @@ FIGURE_NAMES = (
 """Their files can be checked before any work."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Contents:
+    """Its ensembles are chosen first. The rest is worked out once, when it is asked for."""
+
     title: str
-    rl: Mapping[str, bool]
-    """Each model of the pool, and whether it was trained with RL."""
-    has_validation: bool
-    boards: Sequence[Board]
-    splits: Sequence[tuple[Split, Mapping[str, Mapping[str, str]]]]
-    """Each split that has captions, with them by model. Those with scores come first."""
-    agreement: tuple[Split, Agreement] | None
-    selections: Mapping[str, Selection]
-    added: Sequence[str] = ()
-    """The selections that the report made of its own accord."""
-    failures: Mapping[str, str] = field(default_factory=dict)
-    """Why each other ensemble could not be chosen."""
+    selector: Selector
+    selections: dict[str, Selection] = field(default_factory=dict)
     audio: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
     """By split and clip. It is only for the players, so that it changes no selection."""
-    errors: Mapping[str, Sequence[SoundErrors]] = field(default_factory=dict)
-    """By sound, for each system of the first board."""
-    wording: Mapping[str, Wording] = field(default_factory=dict)
-    """By system, on the first of `splits`."""
-    wording_warnings: Sequence[str] = ()
+    added: Collection[str] = ()
+    """The selections that the report made of its own accord."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each other ensemble could not be chosen."""
+
+    def choose(
+        self, names: Collection[str], entry: Callable[[str], EnsembleEntry], task: str
+    ) -> None:
+        if not names:
+            return
+        with progress.task(task, len(names)) as advance:
+            for name in names:
+                advance(0, name)
+                try:
+                    chosen = self.selector.select(entry(name), f"the ensemble {name}")
+                    self.selections[name] = chosen
+                except AacselError as error:
+                    log.warning("The ensemble %s is left out. %s", name, error)
+                    self.failures[name] = str(error)
+                advance()
+
+    def add_searches(self) -> None:
+        """What the page lacks for its trace and its sweep. By consensus, these decode nothing."""
+        if len(self.rl) < 2 or len(self.selector.pool.measured) < len(self.rl):
+            return
+        wanted, chosen = {}, self.selections.values()
+        if not any(selection.strategy == "greedy" for selection in chosen):
+            wanted["greedy"] = EnsembleEntry(strategy="greedy", method="consensus")
+        if len(set(self.rl.values())) == 2 and not any(selection.sweep for selection in chosen):
+            sweep = EnsembleEntry(strategy="rl-ratio", method="consensus", options={"sweep": True})
+            wanted["best-ratio"] = sweep
+        taken = {*self.rl, *self.selections, *self.failures}
+        self.added = added = {f"{n} (report)" if n in taken else n: e for n, e in wanted.items()}
+        self.choose(added, added.__getitem__, "Searching")
+
+    @cached_property
+    def rl(self) -> dict[str, bool]:
+        """Each model of the pool, and whether it was trained with RL."""
+        return {name: member.rl for name, member in self.selector.members.items()}
+
+    @cached_property
+    def boards(self) -> Sequence[Board]:
+        return leaderboards(self.selector, self.selections)
+
+    @cached_property
+    def splits(self) -> list[tuple[Split, Mapping[str, Mapping[str, str]]]]:
+        """Each split that has captions, with them by model. Those with scores come first."""
+        pools = [pool for pool in (self.selector.test, self.selector.validation) if pool]
+        pools.sort(key=lambda pool: all(board.split is not pool.split for board in self.boards))
+        return [(pool.split, found) for pool in pools if (found := pool.captions_by_model())]
+
+    @cached_property
+    def results(self) -> dict[str, SystemResult]:
+        """Of the first board's systems that were scored here."""
+        return {e.name: e.result for board in self.boards[:1] for e in board.entries if e.result}
+
+    @cached_property
+    def errors(self) -> Mapping[str, Sequence[SoundErrors]]:
+        for pool in (self.selector.test, self.selector.validation):
+            if pool and self.results and pool.split is self.boards[0].split:
+                said = {name: result.captions for name, result in self.results.items()}
+                return errors_by_sound(said, pool.split.clips, pool.scorer.sentence_model)
+        return {}
+
+    @cached_property
+    def wording(self) -> dict[str, Wording]:
+        """Of the first board's systems or, where nothing was scored, of the models."""
+        if self.results or not self.splits:
+            return {name: result.wording for name, result in self.results.items()}
+        return {name: Wording.of(said.values()) for name, said in self.splits[0][1].items()}
 
     @cached_property
     def featured(self) -> Entry | None:

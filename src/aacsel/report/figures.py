@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aacsel.api import Trial
 from aacsel.data.split import TEST
@@ -17,6 +16,7 @@ from aacsel.report.canvas import Drawing, footnote, metric_label
 from aacsel.report.contents import Contents, combination
 from aacsel.report.scores import score_cells
 from aacsel.report.tables import ESTIMATE_MARK, Table, number
+from aacsel.scoring.agreement import agreement
 from aacsel.scoring.catalog import label
 from aacsel.selection.leaderboards import CROSS_FITTED, IN_SAMPLE, Board, Entry
 from aacsel.selection.result import Selection
@@ -60,14 +60,10 @@ def _scores_note(board: Board, metrics: Sequence[str]) -> str:
 
 def _intervals(board: Board) -> Figure:
     metric = board.metric
-    systems = [
-        plots.Score(entry.name, entry.kind, entry.scores[metric], entry.interval(metric))
-        for entry in board.entries
-        if metric in entry.scores
-    ]
-    spread = ", with 95% interval" if any(system.interval for system in systems) else ""
+    systems = [entry for entry in board.entries if metric in entry.scores]
+    spread = ", with 95% interval" if any(system.interval(metric) for system in systems) else ""
     x_label = metric_label(metric, board.estimated) + spread
-    draw = partial(plots.draw_intervals, systems, x_label, _scores_note(board, [metric]))
+    draw = partial(plots.draw_intervals, systems, metric, x_label, _scores_note(board, [metric]))
     return Figure("leaderboard", "leaderboard", "Leaderboard", "", draw)
 
 
@@ -129,9 +125,15 @@ def _faults(board: Board) -> Figure | None:
 
 
 def _agreement(contents: Contents) -> Figure | None:
-    if contents.agreement is None:
+    split, captions = max(contents.splits, key=lambda pair: len(pair[1]), default=(None, {}))
+    if split is None or len(captions) < 2:
         return None
-    split, found = contents.agreement
+    found = agreement(captions)
+    others = np.ma.masked_array(found.overlap, np.eye(len(captions), dtype=bool))
+    rows = []
+    for row, nearest in enumerate(others.argmax(axis=1)):
+        shares = (others[row, nearest], found.identical[row, nearest], others[row].mean())
+        rows.append([found.names[row], found.names[nearest], *(f"{one:.0%}" for one in shares)])
     note = f"Shared words and word pairs, %, on {len(split.clips):,} {split.name} clips."
     return Figure(
         "agreement",
@@ -140,22 +142,8 @@ def _agreement(contents: Contents) -> Figure | None:
         "The percentage of words and word pairs that two models' captions of one clip share "
         "(Dice's coefficient, averaged over clips). Similar models stand together.",
         partial(plots.draw_matrix, found.names, 100 * found.overlap, note),
-        Table(
-            ["Model", "Most like", "Shared", "Identical", "With all"],
-            list(_neighbours(found.names, found.overlap, found.identical)),
-            (0, 1),
-        ),
+        Table(["Model", "Most like", "Shared", "Identical", "With all"], rows, (0, 1)),
     )
-
-
-def _neighbours(
-    names: Sequence[str], overlap: NDArray[np.float64], identical: NDArray[np.float64]
-) -> Iterator[list[str]]:
-    others = np.ma.masked_array(overlap, np.eye(len(names), dtype=bool))
-    for row, name in enumerate(names):
-        nearest = int(others[row].argmax())
-        shares = (overlap[row, nearest], identical[row, nearest], others[row].mean())
-        yield [name, names[nearest], *(f"{share:.0%}" for share in shares)]
 
 
 def _shared_metric(trials: Sequence[Trial], preferred: str | None) -> str | None:
@@ -197,18 +185,17 @@ def _sweep(name: str, chosen: Selection, contents: Contents, suffix: str) -> Fig
 def _trace(name: str, chosen: Selection, contents: Contents, suffix: str) -> Figure | None:
     if (metric := _shared_metric(chosen.trace, chosen.by)) is None:
         return None
-    steps = [
-        plots.Step(trial.label, trial.scores[metric], trial.held_out) for trial in chosen.trace
-    ]
+    steps = chosen.trace
     marks = {}
     if chosen.held_out and metric in chosen.held_out.scores:
         on_test = ", on test" if chosen.held_out.method == TEST else ""
         marks[f"Final ensemble{on_test or ', cross-fitted'}"] = chosen.held_out.scores[metric]
         if chosen.gain and metric in chosen.gain.baseline_scores:
             marks[f"Best single model{on_test}"] = chosen.gain.baseline_scores[metric]
+    x_label = metric_label(metric, chosen.estimated)
     note = footnote("The steps are on the validation clips.", [metric], chosen.estimated)
     table = [
-        [str(place), step.name, number(step.score, metric in chosen.estimated)]
+        [str(place), step.label, number(step.scores[metric], metric in chosen.estimated)]
         for place, step in enumerate(steps, 1)
     ]
     caption = "The steps are in-sample, so they promise more than new clips will give."
@@ -225,7 +212,7 @@ def _trace(name: str, chosen: Selection, contents: Contents, suffix: str) -> Fig
         "selection",
         f"Selection trace: {name}",
         caption,
-        partial(plots.draw_trace, steps, marks, metric_label(metric, chosen.estimated), note),
+        partial(plots.draw_trace, steps, metric, marks, x_label, note),
         Table(["Step", "Change", f"{label(metric)} on validation"], table, (1,)),
     )
 

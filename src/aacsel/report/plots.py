@@ -1,4 +1,4 @@
-"""The plots, each drawn from plain numbers. Importing this imports matplotlib."""
+"""The plots. Importing this imports matplotlib."""
 
 from __future__ import annotations
 
@@ -9,20 +9,21 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import textalloc
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from aacsel.api import Trial
 from aacsel.report import canvas
 from aacsel.report.tables import printable
+from aacsel.selection.leaderboards import Entry
 from aacsel.support.files import replacing
 
 MOST_NAMED, NAMED_OF_MORE = 32, 12
@@ -36,7 +37,7 @@ _KINDS = {
 # Those that stand for a kind of system in the other plots come last.
 _FAULT_COLOURS = (canvas.PURPLE, canvas.SKY, canvas.YELLOW, canvas.MUTED, *canvas.SERIES[:3])
 _ROW_INCHES, _CELL_INCHES = 0.155, 0.13
-_MOST_WITH_NUMBERS, _UPRIGHT_LABELS, _LEGEND_COLUMNS = 24, 14, 5
+_MOST_WITH_NUMBERS, _UPRIGHT_LABELS = 24, 14
 _DEVIATIONS, _TITLE_WIDTH = 3, 110
 _MARKER_PIXELS, _LABEL_ATTEMPTS = 4, 6
 _LABEL_STYLE: dict[str, Any] = {
@@ -53,8 +54,7 @@ _LABEL_STYLE: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     name: str
     kind: str
     x: float
@@ -71,6 +71,12 @@ def _marker_style(kind: str) -> dict[str, Any]:
     return style | {"mew": 0.8, "ls": "none"}
 
 
+def _mark(axes: Axes, points: Sequence[Point]) -> None:
+    for kind, (_, _, legend) in _KINDS.items():
+        if own := [(point.x, point.y) for point in points if point.kind == kind]:
+            axes.plot(*zip(*own, strict=True), label=legend, **_marker_style(kind))
+
+
 def draw_scatter(
     points: Sequence[Point],
     x_label: str,
@@ -82,9 +88,7 @@ def draw_scatter(
 ) -> Figure:
     """Of many points, the first are named. `diagonal` names the line of equal scores."""
     figure, axes = canvas.new_plot(4.0 if len(points) <= 16 else 5.0, note)
-    for kind, (_, _, legend) in _KINDS.items():
-        if own := [(point.x, point.y) for point in points if point.kind == kind]:
-            axes.plot(*zip(*own, strict=True), label=legend, **_marker_style(kind))
+    _mark(axes, points)
     if front:
         axes.plot(*zip(*sorted(front), strict=True), color=canvas.GREEN, linewidth=1)
     axes.margins(0.13, 0.1)
@@ -134,21 +138,6 @@ def _label_points(axes: Axes, points: Sequence[tuple[float, float]], names: Sequ
         order = order[np.argsort([text is not None for text in texts], kind="stable")]
 
 
-@dataclass(frozen=True)
-class Step:
-    name: str
-    score: float
-    held_out: bool
-
-
-@dataclass(frozen=True)
-class Score:
-    name: str
-    kind: str
-    score: float
-    interval: tuple[float, float] | None
-
-
 def _plot_with_rows(names: Sequence[str], x_label: str, note: str) -> tuple[Figure, Axes]:
     figure, axes = canvas.new_plot(
         1.5 + max(_ROW_INCHES * len(names), min(0.3 * len(names), 2.4)), note
@@ -162,25 +151,23 @@ def _plot_with_rows(names: Sequence[str], x_label: str, note: str) -> tuple[Figu
     return figure, axes
 
 
-def draw_intervals(systems: Sequence[Score], x_label: str, note: str) -> Figure:
+def draw_intervals(systems: Sequence[Entry], metric: str, x_label: str, note: str) -> Figure:
     figure, axes = _plot_with_rows([system.name for system in systems], x_label, note)
-    for kind, (_, _, legend) in _KINDS.items():
-        if own := [(s.score, row) for row, s in enumerate(systems) if s.kind == kind]:
-            axes.plot(*zip(*own, strict=True), label=legend, **_marker_style(kind))
+    _mark(axes, [Point(s.name, s.kind, s.scores[metric], row) for row, s in enumerate(systems)])
     for row, system in enumerate(systems):
-        if system.interval:
-            axes.hlines(row, *system.interval, color=canvas.MUTED, linewidth=1)
+        if interval := system.interval(metric):
+            axes.hlines(row, *interval, color=canvas.MUTED, linewidth=1)
     canvas.legend_above(figure)
     return figure
 
 
 def draw_trace(
-    steps: Sequence[Step], marks: Mapping[str, float], x_label: str, note: str
+    steps: Sequence[Trial], metric: str, marks: Mapping[str, float], x_label: str, note: str
 ) -> Figure:
     """`marks` are scores to compare with, by their legend."""
-    figure, axes = _plot_with_rows([step.name for step in steps], x_label, note)
-    checks = [(step.score, row) for row, step in enumerate(steps) if step.held_out]
-    path = [(step.score, row) for row, step in enumerate(steps) if not step.held_out]
+    figure, axes = _plot_with_rows([step.label for step in steps], x_label, note)
+    checks = [(step.scores[metric], row) for row, step in enumerate(steps) if step.held_out]
+    path = [(step.scores[metric], row) for row, step in enumerate(steps) if not step.held_out]
     style = _marker_style("in-sample")
     style.update(ls="-", color=canvas.GREEN, ms=5)
     axes.plot(*zip(*path, strict=True), label="After each step, in-sample", **style)
@@ -260,16 +247,12 @@ class SweepPoint:
     non_rl: int
     rl: int
     scores: Mapping[str, float]
-    """By metric, or by any other name. Each gets a line or a panel, in this order."""
+    """By metric, or by any other name. Each gets a line, in this order."""
     intervals: Mapping[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def ratio(self) -> str:
         return f"{self.non_rl}:{self.rl}"
-
-    @property
-    def rl_share(self) -> float:
-        return self.rl / (self.non_rl + self.rl)
 
 
 def draw_sweep(
@@ -278,81 +261,34 @@ def draw_sweep(
     note: str = "",
     chosen: str | None = None,
 ) -> Figure:
-    """The paper's Figure 2: scores by the ratio of non-RL to RL models. `chosen` is one, as "4:1".
-
-    Ratios go along one axis, unless two are in the same proportion, as 1:1 and 2:2 are.
-    """
+    """The paper's Figure 2: scores by the ratio of non-RL to RL models, such as `chosen` "4:1"."""
     metrics = list(dict.fromkeys(metric for point in points for metric in point.scores))
     labels = {metric: canvas.metric_label(metric, estimated) for metric in metrics}
     if chosen:
         note = f"{note}\nThe ring marks {chosen}, which is best on validation.".strip()
     figure, axes = canvas.new_plot(4.2, canvas.footnote(note, metrics, estimated))
-    axes.set_ylabel(labels[metrics[0]] if len(metrics) == 1 else "Score")
-    is_grid = len({point.rl_share for point in points}) < len(points)
-    (_by_counts if is_grid else _by_ratio)(axes, points, labels, chosen)
-    figure.legend(*_entries(axes), loc="outside upper center", ncols=_LEGEND_COLUMNS)
-    return figure
-
-
-def _entries(axes: Axes) -> tuple[list[Artist], list[str]]:
-    """The legend's, ordered to read along the rows. matplotlib fills its columns first."""
-    handles, names = axes.get_legend_handles_labels()
-    order = sorted(range(len(names)), key=lambda index: index % _LEGEND_COLUMNS)
-    return [handles[index] for index in order], [names[index] for index in order]
-
-
-def _by_ratio(
-    axes: Axes, points: Sequence[SweepPoint], labels: Mapping[str, str], chosen: str | None
-) -> None:
-    ordered = sorted(points, key=lambda point: point.rl_share)
-    for line, (metric, label) in enumerate(labels.items()):
-        _line(axes, dict(enumerate(ordered)), metric, (line, len(labels)), label, chosen)
-    turned = 90 if len(ordered) > _UPRIGHT_LABELS else 0
-    axes.set_xticks(range(len(ordered)), [point.ratio for point in ordered], rotation=turned)
+    points = sorted(points, key=lambda p: (p.rl / (p.non_rl + p.rl), p.non_rl + p.rl))
+    for line, metric in enumerate(metrics):
+        colour = canvas.SERIES[line % len(canvas.SERIES)]
+        # The lines' intervals stand side by side.
+        shift = 0.4 * ((line + 0.5) / len(metrics) - 0.5) * any(p.intervals for p in points)
+        own = {x + shift: point for x, point in enumerate(points) if metric in point.scores}
+        scores = [point.scores[metric] for point in own.values()]
+        axes.plot(
+            list(own), scores, "o^sDv"[line % 5] + "-", c=colour, ms=4.5, label=labels[metric]
+        )
+        for (x, point), score in zip(own.items(), scores, strict=True):
+            if metric in point.intervals:
+                axes.vlines(x, *point.intervals[metric], color=colour, linewidth=1, alpha=0.5)
+            if point.ratio == chosen:
+                axes.plot(x, score, "o", ms=11, mfc="none", mec=canvas.INK, zorder=4)
+    turned = 90 if len(points) > _UPRIGHT_LABELS else 0
+    axes.set_xticks(range(len(points)), [point.ratio for point in points], rotation=turned)
     axes.set_xlabel("Non-RL : RL models in the ensemble")
-
-
-def _by_counts(
-    first: Axes, points: Sequence[SweepPoint], labels: Mapping[str, str], chosen: str | None
-) -> None:
-    """A panel for each metric, with a line for each number of RL models."""
-    grid = first.figure.add_gridspec(1, len(labels))
-    first.set_subplotspec(grid[0])
-    counts = sorted({point.rl for point in points})
-    for panel, (metric, label) in enumerate(labels.items()):
-        axes = first.figure.add_subplot(grid[panel], sharey=first) if panel else first
-        for line, count in enumerate(counts):
-            own = dict(sorted((point.non_rl, point) for point in points if point.rl == count))
-            _line(axes, own, metric, (line, len(counts)), f"{count or 'No'} RL", chosen)
-        if len(labels) > 1:
-            axes.set_title(label, fontsize=9)
-        axes.set_xlabel("Non-RL models")
-        axes.locator_params(axis="x", integer=True)
-        axes.tick_params(labelleft=not panel)
-
-
-def _line(
-    axes: Axes,
-    points: Mapping[int, SweepPoint],
-    metric: str,
-    place: tuple[int, int],
-    label: str,
-    chosen: str | None,
-) -> None:
-    """`place` is which of how many lines this is. Their intervals stand side by side."""
-    line, lines = place
-    colour = canvas.SERIES[line % len(canvas.SERIES)]
-    has_intervals = any(point.intervals for point in points.values())
-    shift = 0.4 * ((line + 0.5) / lines - 0.5) if has_intervals else 0
-    own = {x + shift: point for x, point in points.items() if metric in point.scores}
-    scores = [point.scores[metric] for point in own.values()]
-    axes.plot(list(own), scores, color=colour, marker="o^sDv"[line % 5], ms=4.5, label=label)
-    for (x, point), score in zip(own.items(), scores, strict=True):
-        if metric in point.intervals:
-            axes.vlines(x, *point.intervals[metric], color=colour, linewidth=1, alpha=0.5)
-        if point.ratio == chosen:
-            axes.plot(x, score, "o", ms=11, mfc="none", mec=canvas.INK, zorder=4)
+    axes.set_ylabel(labels[metrics[0]] if len(metrics) == 1 else "Score")
     axes.grid(visible=True, axis="y")
+    canvas.legend_above(figure)
+    return figure
 
 
 def write_spectrograms(

@@ -1,62 +1,141 @@
-"""`aacsel.init_project`: group files by their clips, and pair each system's by its name."""
+"""`aacsel.init_project`: pair each system's files by its name, and draft an ensembles.toml."""
 
 from __future__ import annotations
 
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from aacsel.api import AacselError
-from aacsel.data.fields import INFERRED, FieldNames
+from aacsel.data.fields import FieldNames
 from aacsel.data.folders import audio_files
-from aacsel.data.matching import examples, match_names, mostly_match
-from aacsel.data.path_words import TRAINING, name_key, spelling_free, system_parts, whole_words
+from aacsel.data.matching import examples
+from aacsel.data.path_words import name_key, spelling_free, system_parts, whole_words
 from aacsel.data.split import TEST, VALIDATION
-from aacsel.project_file import PROJECT_FILE
-from aacsel.scoring.sanity import agreeing_references
+from aacsel.project_file import PROJECT_FILE, PROJECT_FORMAT
+from aacsel.report.tables import printable
 from aacsel.support import settings
 from aacsel.support.files import STANDARD_STREAM, write_text
 from aacsel.support.spelling import setting
-from aacsel.workflows.draft import Draft, DraftModel, DraftSplit
-from aacsel.workflows.survey import Found, Survey, as_references
+from aacsel.workflows.survey import Found, Group, Survey
 
 log = logging.getLogger(__name__)
 
-_SKIPS_NAMED = 20
-_NEARLY_ALL = 0.9
+_SKIPS_NAMED, _SKIPS_LISTED = 20, 500
+_RL = whole_words("rl scst")
 _NO_RL = re.compile(r"(?<![a-z])(no|non|not|wo|without|pre|before)[\W_]*(rl|scst)", re.IGNORECASE)
 
 
-@dataclass(eq=False)
-class _Group:
-    """The files of one set of clips, which are those of the first."""
-
-    files: list[Found]
-
-    @property
-    def split(self) -> str | None:
-        return next((file.split for file in self.files if file.split), None)
+@dataclass
+class System:
+    name: str
+    files: dict[str | None, Found] = field(default_factory=dict)
+    """Its captions by split, and its model's folder under None."""
+    rl: bool | None = None
+    """What the user or its files say."""
 
     @property
-    def systems(self) -> list[Found]:
-        return [file for file in self.files if file.predictions]
+    def seems_rl(self) -> bool:
+        return self.rl is None and bool(_RL.search(self.name)) and not _NO_RL.search(self.name)
+
+    @property
+    def predictions(self) -> dict[str, str]:
+        return {split: str(file.path) for split, file in self.files.items() if split}
+
+
+@dataclass(frozen=True)
+class Draft:
+    path: Path
+    data: Mapping[str, Group]
+    models: Sequence[System]
+    skipped: Mapping[Path, str]
+    """Why each other file was left out."""
 
     @property
     def has_references(self) -> bool:
-        return any(file.references for file in self.files)
+        return VALIDATION in self.data and self.data[VALIDATION].references is not None
 
-    def fits(self, file: Found) -> bool:
-        """Two splits may both number their clips from 1. Only their paths tell those apart."""
-        agrees = len({self.split, file.split} - {None}) < 2
-        return agrees and mostly_match(file.clips, self.files[0].clips)
+    def to_json(self) -> dict[str, Any]:
+        data = {
+            name: {"clips": len(own.clips), "references": _text(own.references)}
+            | {"audio": _text(own.audio), **({"missing": own.missing} if own.missing else {})}
+            for name, own in self.data.items()
+        }
+        models = [
+            {"name": one.name, "path": _text(one.files.get(None)), "rl": one.rl or one.seems_rl}
+            | {"predictions": one.predictions}
+            for one in self.models
+        ]
+        skipped = [{"path": str(path), "reason": why} for path, why in self.skipped.items()]
+        return {
+            "format": 1,
+            "path": str(self.path),
+            "data": data,
+            "models": models,
+            "skipped": skipped,
+        }
 
-    def share(self, file: Found) -> float:
-        clips = self.files[0].clips
-        return len(match_names(file.clips, clips)) / max(len(clips), len(file.clips))
+    def toml(self) -> str:
+        lines = ["# Written by `aacsel init`. Paths are relative to this file."]
+        lines += [f"format = {PROJECT_FORMAT}", "", "[data]"]
+        lines += [] if self.has_references else ['# validation = "references.csv"']
+        for name, group in self.data.items():
+            if (own := group.references) and (group.audio or own.fields.given):
+                pairs = self._pairs(
+                    {"path": own.path, "audio": group.audio, **own.fields.to_table()}
+                )
+                lines.append(f"{name} = {{ {', '.join(pairs)} }}")
+            else:
+                lines += self._pairs({name: own.path if own else group.audio})
+        if any(group.share(file) < 1 for group in self.data.values() for file in group.systems):
+            lines.append("overlap = true # use the clips that every model has")
+        for model in self.models:
+            lines += ["", f"[models.{tomlkit.key(model.name).as_string()}]"]
+            if model.seems_rl:
+                lines.append("rl = true # guessed from its name")
+            elif model.rl or model.predictions:  # One that is yet to be trained will record it.
+                lines.append(f"rl = {'true' if model.rl else 'false'}")
+            table: dict[str, object] = {}
+            for split, file in model.files.items():
+                table |= {
+                    **file.fields.to_table(),
+                    f"predictions.{split}" if split else "path": file.path,
+                }
+            lines += self._pairs(table)
+        for strategy in ("all", "greedy")[: 1 + self.has_references]:
+            if len(self.models) > 1 and all(model.name != strategy for model in self.models):
+                lines += ["", f"[ensembles.{strategy}]", f'strategy = "{strategy}"']
+        left = [
+            printable(f"# {self._relative(path)}: {why}")
+            for path, why in list(self.skipped.items())[:_SKIPS_LISTED]
+        ]
+        return "\n".join([*lines, *(["", "# Left out:", *left] if left else []), ""])
+
+    def _pairs(self, table: Mapping[str, Any]) -> list[str]:
+        plain = {k: self._relative(v) if isinstance(v, Path) else v for k, v in table.items() if v}
+        return [f"{key} = {tomlkit.item(value).as_string()}" for key, value in plain.items()]
+
+    def _relative(self, path: Path) -> str:
+        base = self.path.parent.resolve()
+        if not path.absolute().is_relative_to(base) or ".." in path.parts:
+            path = path.resolve()
+        # What shares no folder with the project would not move with it either.
+        if not path.absolute().is_relative_to(Path(*base.parts[:2])):
+            return path.as_posix()
+        relative = Path(os.path.relpath(path, base)).as_posix()
+        return f"./{relative}" if relative.startswith("~") else relative
+
+
+def _text(found: Found | Path | None) -> str | None:
+    return found and str(getattr(found, "path", found))
 
 
 def init_project(
@@ -69,7 +148,7 @@ def init_project(
     force: bool = False,
     name_field: str | None = None,
     caption_field: str | None = None,
-    reference_field: str | Sequence[str] = (),
+    reference_field: str | Sequence[str] | None = (),
 ) -> Draft:
     """Write an ensembles.toml for the caption files and model folders in or under `paths`.
 
@@ -90,142 +169,33 @@ def init_project(
         survey.add(root)
     given = {}
     if refs is not None:
-        given[VALIDATION] = as_references(survey.found(Path(refs)), fields)
+        given[VALIDATION] = replace(survey.found(Path(refs)), fields=fields).as_references()
     if test is not None and Path(test).is_dir():
         given[TEST] = replace(survey.found(Path(test)), clips=audio_files(Path(test)))
     elif test is not None:
         given[TEST] = survey.read(Path(test))
 
-    groups = _groups(survey, given)
-    chosen = _choose(groups, given, bool(survey.models))
-    skipped, data, systems = survey.skipped, {}, {}
-    for split, group in chosen.items():
-        systems[split] = _complete_systems(group, skipped)
-        data[split] = _draft_split(group, systems[split], survey.audio, given.get(split))
-    models = _models(systems, survey.models, data, skipped)
-    if not models:
+    data = survey.splits(given)
+    if not (models := _systems(data, survey)):
         wanted = f"captions for the clips of {refs}" if refs else "caption file or model folder"
-        where = ", ".join(map(str, roots))
-        raise AacselError(f"{where}: found no {wanted}. Name the folder that holds them.")
-    _mark_rl(models, settings.convert(tuple[str, ...], rl, "rl"))
-
-    draft = Draft(output, data, models, skipped)
-    for group in groups:
-        own = next((split for split in chosen if chosen[split] is group), None)
-        clips = (
-            f"the {own} clips" if own else settings.counted(len(group.files[0].clips), "other clip")
-        )
-        for file in group.files:
-            kind = "captions" if file.predictions else "references" if file.references else "audio"
-            if file.path.resolve() not in draft.used:
-                skipped.setdefault(file.path, f"{'further ' * bool(own)}{kind} for {clips}")
+        raise AacselError(f"{', '.join(map(str, roots))}: found no {wanted}. Name their folder.")
+    for pattern in settings.convert(tuple[str, ...], rl, "rl"):
+        for model in _matching(models, pattern):
+            model.rl = True
+    used = [file for model in models for file in model.files.values()]
+    used += [group.references for group in data.values() if group.references]
+    paths_used = {
+        path.resolve()
+        for path in (*(f.path for f in used), *(g.audio for g in data.values()))
+        if path
+    }
+    for file in (*survey.files, *survey.audio):
+        if file.path.resolve() not in paths_used:
+            survey.skipped.setdefault(file.path, _why_unused(file, data))
+    draft = Draft(output, data, models, survey.skipped)
     write_text(output, draft.toml())
     _warn(draft)
     return draft
-
-
-def _groups(survey: Survey, given: Mapping[str, Found]) -> list[_Group]:
-    files = survey.files
-    for own in given.values():  # A file with predictions beside its references is a system too.
-        files = [
-            file
-            for file in files
-            if not file.path.samefile(own.path)
-            or (file.predictions and file.references and not own.predictions)
-        ]
-    # References may have several fields that name a clip, and the systems say which is meant.
-    names = [file.clips for file in files if file.predictions]
-    for file in (*given.values(), *files):
-        is_plain = file.references and not file.predictions
-        if is_plain and names and not any(mostly_match(file.clips, own) for own in names):
-            as_references(file, file.fields, names)
-
-    def order(file: Found) -> tuple[object, ...]:
-        return bool(file.predictions), file.split != VALIDATION, not file.split, -len(file.clips)
-
-    groups = [_Group([file]) for file in given.values()]
-    for file in (*sorted(files, key=order), *survey.audio):
-        if home := next((group for group in groups if group.fits(file)), None):
-            home.files.append(file)
-        else:
-            groups.append(_Group([file]))
-    return groups
-
-
-def _choose(
-    groups: list[_Group], given: Mapping[str, Found], has_models: bool
-) -> dict[str, _Group]:
-    chosen = dict(zip(given, groups, strict=False))
-    if len(given) == 2 and chosen[VALIDATION].fits(given[TEST]):
-        raise AacselError(f"{setting('refs')} and {setting('test')} hold the same clips.")
-
-    def rank(group: _Group) -> tuple[object, ...]:
-        count = len(group.systems)
-        return bool(count), group.has_references, group.split == VALIDATION, count
-
-    usable = [
-        g
-        for g in groups[len(given) :]
-        if g.systems or (has_models and (g.split or g.has_references))
-    ]
-    usable = sorted((group for group in usable if group.split != TRAINING), key=rank, reverse=True)
-    # An ensemble that is chosen on test clips would make their scores worthless.
-    early = [g for g in usable if g.split != TEST and (g.systems or g.has_references)]
-    if early and VALIDATION not in chosen:
-        first, rival = early[0], early[1:2]
-        if rival and first.has_references and rank(first) == rank(rival[0]):
-            raise AacselError(
-                f"{first.files[0].path} and {rival[0].files[0].path} hold references for different "
-                f"clips. Name those for validation with {setting('refs')}."
-            )
-        chosen[VALIDATION] = first
-    for group in usable:
-        is_late = group.split == TEST or (group.systems and not group.split)
-        if is_late and group not in chosen.values():
-            chosen.setdefault(TEST, group)
-    return {split: chosen[split] for split in (VALIDATION, TEST) if split in chosen}
-
-
-def _complete_systems(group: _Group, skipped: dict[Path, str]) -> list[Found]:
-    """A file far shorter than the rest is an unfinished run, and would cost them their clips."""
-    shares, clips = {file: group.share(file) for file in group.systems}, group.files[0].clips
-    for file, share in shares.items():
-        if share < _NEARLY_ALL * max(shares.values()):
-            shared = len(match_names(file.clips, clips))
-            skipped[file.path] = (
-                f"its {len(file.clips)} captions fit {shared} of the split's {len(clips)} clips"
-            )
-    return [file for file in shares if file.path not in skipped]
-
-
-def _draft_split(
-    group: _Group, systems: Sequence[Found], audio: Sequence[Found], given: Found | None
-) -> DraftSplit:
-    holders = [file for file in group.files if file.references]
-    plain = [file for file in holders if not file.predictions]
-    holders = [file for file in plain if file.is_named_references] or plain or holders
-    holders = [given] if given and given.references else holders
-    first = holders[0] if holders else None
-    for other in holders[1:]:
-        if not all(agreeing_references(holders[0].references, other.references).values()):
-            raise AacselError(
-                f"{holders[0].path} and {other.path} hold different references for the same "
-                f"clips. Name the right one with {setting('refs')} or {setting('test')}."
-            )
-    clips = group.files[0].clips
-    folders = [given] if given and given.path.is_dir() else list(filter(group.fits, audio))
-    folder = max(folders, key=lambda one: len(match_names(one.clips, clips)), default=None)
-    # Without references the folder itself lists the clips, so it must hold exactly these.
-    sound = folder.path if folder and (first or group.share(folder) == 1) else None
-    matched = [match_names(file.clips, clips) for file in systems]
-    return DraftSplit(
-        len(clips),
-        first.path if first else None,
-        sound,
-        [clip for clip in clips if not all(clip in names for names in matched)],
-        any(group.share(file) < 1 for file in systems),
-        replace(first.fields, caption_field=None) if first else INFERRED,
-    )
 
 
 def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, Found]:
@@ -239,61 +209,58 @@ def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, F
         parts = system_parts(owners.get(file, file).parts) or [file.path.stem]
         ends = ["-".join(parts[-count:]) for count in range(1, len(parts) + 1)]
         # A bare number, as in bart/1.csv, is a name only beside its folder's.
-        options[file] = [
-            *filter(re.compile(r"[^\W\d]").search, ends),
-            file.path.name,
-            str(file.path),
-        ]
+        ends = [end for end in ends if re.search(r"[^\W\d]", end)]
+        options[file] = [*ends, file.path.name, str(file.path)]
     uses = Counter(key for names in options.values() for key in set(map(name_key, names)))
     return {
         next((n for n in own if uses[name_key(n)] == 1), own[-1]): f for f, own in options.items()
     }
 
 
-def _models(
-    systems: Mapping[str, Sequence[Found]],
-    folders: Sequence[Found],
-    data: Mapping[str, DraftSplit],
-    skipped: dict[Path, str],
-) -> dict[str, DraftModel]:
-    found: dict[str, tuple[str, dict[str | None, Found]]] = {}
-    for split, files in ((None, folders), *systems.items()):
-        for name, file in _named(files, folders if split else ()).items():
-            found.setdefault(name_key(name), (name, {}))[1][split] = file
-    can_decode = VALIDATION in data and data[VALIDATION].audio
-    ranked = [n for n, own in found.values() if VALIDATION in own or (can_decode and None in own)]
-    models = {}
-    for name, own in sorted(found.values(), key=lambda pair: pair[0]):
-        # One model without a validation score would keep every strategy from ranking the pool.
-        if ranked and name not in ranked:
-            skipped |= {f.path: f"no validation captions are named {name!r}" for f in own.values()}
-            continue
-        recorded = [file.rl for file in own.values() if isinstance(file.rl, bool)]
-        guessed = (
-            not recorded and bool(whole_words("rl scst").search(name)) and not _NO_RL.search(name)
-        )
-        fields = INFERRED
-        for file in own.values():
-            fields = fields.over(file.fields)
-        paths = {split: file.path for split, file in own.items() if split}
-        folder = own[None].path if None in own else None
-        models[name] = DraftModel(paths, folder, guessed or any(recorded[:1]), guessed, fields)
-        words = [{*spelling_free(system_parts(own[split].parts))} for split in paths]
+def _systems(data: Mapping[str, Group], survey: Survey) -> list[System]:
+    found: dict[str, System] = {}
+    for split, files in ((None, survey.models), *((s, data[s].systems) for s in data)):
+        for name, file in _named(files, survey.models if split else ()).items():
+            (system := found.setdefault(name_key(name), System(name))).files[split] = file
+            if system.rl is None and isinstance(file.rl, bool):
+                system.rl = file.rl
+    # One model without a validation score would keep every strategy from ranking the pool.
+    scored_by = (
+        {VALIDATION, None} if VALIDATION in data and data[VALIDATION].audio else {VALIDATION}
+    )
+    kept = [one for one in found.values() if scored_by & one.files.keys()] or list(found.values())
+    for system in found.values():
+        if system not in kept:
+            why = f"no validation captions are named {system.name!r}"
+            survey.skipped |= {file.path: why for file in system.files.values()}
+        words = [{*spelling_free(system_parts(system.files[s].parts))} for s in system.predictions]
         if len(words) == 2 and words[0] - words[1] and words[1] - words[0]:
-            log.warning("Took %s and %s for one system, by their names.", *paths.values())
-    return models
+            log.warning("Took %s and %s for one system.", *system.predictions.values())
+    return sorted(kept, key=lambda system: system.name)
 
 
-def _mark_rl(models: dict[str, DraftModel], patterns: Sequence[str]) -> None:
-    for pattern in patterns:
-        exact = [
-            name
-            for name, model in models.items()
-            if pattern in (name, *(t for p in model.paths for t in (str(p), p.name, p.stem)))
-        ]
-        if not (names := exact or [name for name in models if fnmatchcase(name, pattern)]):
-            raise AacselError(f"{setting('rl')}: {settings.unknown('model', pattern, models)}")
-        models |= {name: replace(models[name], rl=True, rl_guessed=False) for name in names}
+def _matching(models: Sequence[System], pattern: str) -> list[System]:
+    """Those with that name or file, or else those whose names fit it as a pattern."""
+    exact = [
+        model
+        for model in models
+        for path in (file.path for file in model.files.values())
+        if pattern in (model.name, str(path), path.name, path.stem)
+    ]
+    if found := exact or [model for model in models if fnmatchcase(model.name, pattern)]:
+        return found
+    names = [model.name for model in models]
+    raise AacselError(f"{setting('rl')}: {settings.unknown('model', pattern, names)}")
+
+
+def _why_unused(file: Found, data: Mapping[str, Group]) -> str:
+    kind = "captions" if file.is_system else "references" if file.references else "audio"
+    for split, group in data.items():
+        if file in group.files:
+            return (
+                f"further {kind}, for {len(file.clips)} clips where {split} has {len(group.clips)}"
+            )
+    return f"{kind} for {settings.counted(len(file.clips), 'other clip')}"
 
 
 def _warn(draft: Draft) -> None:
@@ -301,27 +268,17 @@ def _warn(draft: Draft) -> None:
         log.warning("Skipped %s: %s.", path, why)
     if len(draft.skipped) > _SKIPS_NAMED:
         log.warning("Skipped %d in all. The file lists them.", len(draft.skipped))
-    again = f"{setting('refs')} and {setting('force', True)}"
-    if not draft.has_references and TEST in draft.data and draft.data[TEST].references:
-        log.warning(
-            "%s is for test clips, so no ensemble is chosen on it. To choose on it all the same, "
-            "with cross-fitted scores, run this again with %s.",
-            *(draft.data[TEST].references, again),
-        )
-    elif not draft.has_references:
-        log.warning("Found no references, and scores need them. Run this again with %s.", again)
-    for name, split in draft.data.items():
-        if split.missing:
+    if not draft.has_references:
+        lack = "Found no references, and scores need them. Name them"
+        if TEST in draft.data and (test := draft.data[TEST].references):
+            lack = f"{test.path} is for test clips, so no ensemble is chosen on it. To cross-fit on it, name it"
+        log.warning("%s with %s and %s.", lack, setting("refs"), setting("force", True))
+    for split, group in draft.data.items():
+        if missing := group.missing:
+            lack = f"lack {len(missing)} of {len(group.clips)} clips: {examples(missing)}"
+            log.warning("The %s captions %s. The project uses the others.", split, lack)
+        sources = {split, None} if group.audio else {split}
+        if names := [model.name for model in draft.models if not sources & model.files.keys()]:
             log.warning(
-                "The %s captions lack %d of %d clips: %s. The project uses the others.",
-                *(name, len(split.missing), split.clips, examples(split.missing)),
-            )
-        models = draft.models.items()
-        if lacking := [
-            n for n, m in models if name not in m.predictions and not (m.folder and split.audio)
-        ]:
-            log.warning(
-                "Found no %s captions for %s, or audio and weights to make them.",
-                name,
-                examples(lacking),
+                "Found no %s captions for %s, and no way to make them.", split, examples(names)
             )

@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from aacsel.api import AacselError
 from aacsel.data.captions import CaptionSource, read_reference_file
 from aacsel.data.fields import FieldNames
-from aacsel.data.folders import audio_files
-from aacsel.data.matching import match_names
+from aacsel.data.matching import match_audio
 from aacsel.data.sources import DataSource
 from aacsel.data.split import VALIDATION, Split
 from aacsel.ensembles.member import Loader
-from aacsel.project import EnsembleEntry
 from aacsel.report.contents import FIGURE_NAMES, Contents
-from aacsel.scoring.agreement import agreement
 from aacsel.scoring.metrics.sentence_files import with_model
-from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
-from aacsel.scoring.wording import Wording, warn_of_wording
-from aacsel.selection.leaderboards import Board, leaderboards
-from aacsel.selection.pool import ModelPool
+from aacsel.scoring.wording import Wording
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS, Selector
 from aacsel.support import progress, settings
@@ -34,8 +27,6 @@ from aacsel.support.processes import Processes
 from aacsel.workflows.inputs import Systems, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs
 from aacsel.workflows.pools import open_selector, project_for
-
-log = logging.getLogger(__name__)
 
 DEFAULT_OUTPUT = Path("report.html")
 DEFAULT_TITLE = "Audio captioning report"
@@ -61,12 +52,6 @@ class _Page:
         return {self.plots / f"{n}.{f}": (n, f) for n in names for f in forms if self.plots}
 
 
-def _page(plot_format: str | Sequence[str], **given: object) -> _Page:
-    lists = settings.convert(tuple[str, ...], plot_format, "plot_format")
-    forms = [form for listed in lists for form in listed.split(",")]
-    return settings.build(_Page, given | {"plot_format": forms}, "report")
-
-
 @dataclass(frozen=True)
 class WrittenReport:
     path: Path
@@ -74,7 +59,7 @@ class WrittenReport:
     ensembles: Mapping[str, Selection]
     failures: Mapping[str, str]
     """Why each other ensemble could not be chosen."""
-    wording: Mapping[str, Wording] = field(default_factory=dict)
+    wording: Mapping[str, Wording]
     """By system, as the page shows it."""
 
     def to_json(self) -> dict[str, Any]:
@@ -108,7 +93,7 @@ def write_report(
     device: str = "auto",
     name_field: str | None = None,
     caption_field: str | None = None,
-    reference_field: str | Sequence[str] = (),
+    reference_field: str | Sequence[str] | None = (),
     metrics: str | Sequence[str] | None = None,
     sentence_model: str | Path | None = None,
 ) -> WrittenReport:
@@ -119,7 +104,9 @@ def write_report(
     `audio_mb` megabytes are embedded. `metrics` and `sentence_model` are as for `score`.
     """
     systems = reusable(systems)
-    page = _page(plot_format, output=output, title=title, audio_mb=audio_mb, plots=plots)
+    forms = ",".join(settings.convert(tuple[str, ...], plot_format, "plot_format")).split(",")
+    given = {"output": output, "title": title, "audio_mb": audio_mb, "plots": plots}
+    page = settings.build(_Page, given | {"plot_format": forms}, "report")
     fields = FieldNames.of(name_field, caption_field, reference_field)
     project = replace(project_for(bool(systems), config), fields=fields)
     check_outputs(page=page.output, plots=page.plot_files(FIGURE_NAMES), inputs=[systems, refs])
@@ -138,17 +125,14 @@ def write_report(
             metrics=metrics,
             folds=folds,
         )
-        evaluators = [one for one in (selector.validation, selector.test) if one]
-        splits = [evaluator.split for evaluator in evaluators]
-        sounds = _further_audio(splits, refs, fields, audio)
+        pools = [one for one in (selector.validation, selector.test) if one]
+        sounds = _further_audio([pool.split for pool in pools], refs, fields, audio)
         # A fault in a model's file ends the run here. One in an ensemble costs only that ensemble.
-        for evaluator in evaluators:
-            evaluator.captions_by_model()
-        names = () if systems else project.ensembles
-        chosen = _Chosen(selector)
-        chosen.add(names, project.entry, "Choosing ensembles")
-        contents = replace(chosen.contents(page.title, search), audio=sounds)
-    return _write(contents, page)
+        for pool in pools:
+            pool.captions_by_model()
+        contents = Contents(page.title, selector, audio=sounds)
+        contents.choose(() if systems else project.ensembles, project.entry, "Choosing ensembles")
+        return _write(contents, page, search)
 
 
 def write_selected_report(
@@ -156,8 +140,7 @@ def write_selected_report(
 ) -> WrittenReport:
     """The same page, for `selections` that `selector` has made already. No ensemble is decoded."""
     page = _Page(output, DEFAULT_TITLE, audio_mb, None, ())
-    contents = _Chosen(selector, dict(selections)).contents(page.title, search=True)
-    return _write(contents, page)
+    return _write(Contents(page.title, selector, dict(selections)), page, search=True)
 
 
 def _further_audio(
@@ -168,12 +151,11 @@ def _further_audio(
 ) -> dict[str, Mapping[str, Path]]:
     """`folder` for the one split that it fits best, or else what lies beside `refs`."""
     if folder is not None:
-        files = audio_files(Path(folder))
-        fits = {split.name: match_names(files, split.names) for split in splits}
+        fits = {split.name: match_audio(Path(folder), split.names) for split in splits}
         name = max(fits, key=lambda name: len(fits[name]), default=VALIDATION)
         if not fits.get(name):
             raise AacselError(f"{folder}: holds the audio of none of the clips. Check the path.")
-        return {name: {clip: files[file] for clip, file in fits[name].items()}}
+        return {name: fits[name]}
     if isinstance(refs, str | Path) and Path(refs).is_file():
         names = [split.names for split in splits if split.name == VALIDATION]
         own = read_reference_file(refs, fields, names).fields.to_table()
@@ -184,96 +166,18 @@ def _further_audio(
     return {}
 
 
-@dataclass
-class _Chosen:
-    """The report's ensembles, as they are chosen."""
-
-    selector: Selector
-    selections: dict[str, Selection] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
-
-    def add(self, names: Collection[str], entry: Callable[[str], EnsembleEntry], task: str) -> None:
-        if not names:
-            return
-        with progress.task(task, len(names)) as advance:
-            for name in names:
-                advance(0, name)
-                try:
-                    self.selections[name] = self.selector.select(
-                        entry(name), f"the ensemble {name}"
-                    )
-                except AacselError as error:
-                    log.warning("The ensemble %s is left out. %s", name, error)
-                    self.failures[name] = str(error)
-                advance()
-
-    def _searches(self) -> dict[str, EnsembleEntry]:
-        """What the page lacks for its trace and its sweep. By consensus, these decode nothing."""
-        members, chosen = self.selector.members, self.selections.values()
-        if len(members) < 2 or len(self.selector.pool.measured) < len(members):
-            return {}
-        wanted = {}
-        if not any(selection.strategy == "greedy" for selection in chosen):
-            wanted["greedy"] = EnsembleEntry(strategy="greedy", method="consensus")
-        both_kinds = len({member.rl for member in members.values()}) == 2
-        if both_kinds and not any(selection.sweep for selection in chosen):
-            sweep = EnsembleEntry(strategy="rl-ratio", method="consensus", options={"sweep": True})
-            wanted["best-ratio"] = sweep
-        taken = {*members, *self.selections, *self.failures}
-        return {f"{n} (report)" if n in taken else n: entry for n, entry in wanted.items()}
-
-    def contents(self, title: str, search: bool) -> Contents:
-        selector, added = self.selector, self._searches() if search else {}
-        self.add(added, added.__getitem__, "Searching")
-        boards = leaderboards(selector, self.selections)
-        scored = [board.split for board in boards]
-        evaluators = [one for one in (selector.test, selector.validation) if one]
-        evaluators.sort(key=lambda evaluator: evaluator.split not in scored)
-        splits = [(e.split, found) for e in evaluators if (found := e.captions_by_model())]
-        if not (boards or splits):
-            raise AacselError(
-                "There is nothing to report. Give the models predictions or scores, and name the "
-                "references as validation under [data]."
-            )
-        split, captions = max(splits, key=lambda pair: len(pair[1]), default=(None, {}))
-        return Contents(
-            title,
-            {name: member.rl for name, member in selector.members.items()},
-            selector.validation is not None,
-            boards,
-            splits,
-            (split, agreement(captions)) if split and len(captions) > 1 else None,
-            self.selections,
-            list(added),
-            self.failures,
-            errors=_errors(boards[0], evaluators) if boards else {},
-            wording=_wording(boards, splits[0][1]) if splits else {},
-            wording_warnings=warn_of_wording(splits),
-        )
-
-
-def _wording(
-    boards: Sequence[Board], models: Mapping[str, Mapping[str, str]]
-) -> dict[str, Wording]:
-    """Of the first board's systems or, where nothing was scored, of the models."""
-    entries = boards[0].entries if boards else ()
-    scored = {entry.name: entry.result.wording for entry in entries if entry.result}
-    return scored or {name: Wording.of(captions.values()) for name, captions in models.items()}
-
-
-def _errors(board: Board, pools: Sequence[ModelPool]) -> Mapping[str, Sequence[SoundErrors]]:
-    if board.split is None:
-        return {}
-    systems = {entry.name: entry.result.captions for entry in board.entries if entry.result}
-    scorer = next(pool.scorer for pool in pools if pool.split is board.split)
-    return errors_by_sound(systems, board.split.clips, scorer.sentence_model)
-
-
-def _write(contents: Contents, page: _Page) -> WrittenReport:
+def _write(contents: Contents, page: _Page, search: bool) -> WrittenReport:
     from aacsel.report.canvas import INLINE, render
     from aacsel.report.figures import figures
     from aacsel.report.page.render import DOWNLOADS, render_page
 
+    if search:
+        contents.add_searches()
+    if not (contents.boards or contents.splits):
+        raise AacselError(
+            "There is nothing to report. Give the models predictions or scores, and name the "
+            "references as validation under [data]."
+        )
     drawn, images = figures(contents), {}
     saved = page.plot_files(figure.name for figure in drawn)
     check_outputs(page=page.output, plots=saved)  # A second figure of a kind has a new name.

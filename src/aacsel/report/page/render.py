@@ -23,6 +23,7 @@ from aacsel.report.tables import ESTIMATE_MARK, number, printable
 from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import STANDARD_SCORES, label, lower_is_better
 from aacsel.scoring.sounds.errors import SoundErrors
+from aacsel.scoring.wording import warn_of_wording
 from aacsel.selection.leaderboards import Board, Entry
 
 DOWNLOADS = {"svg": "image/svg+xml", "pdf": "application/pdf"}
@@ -74,6 +75,7 @@ def render_page(
         rule=rule,
         caveats=lambda chosen: [*held_out_caveats(chosen), *wording_caveats(chosen)],
         wording=wording_table(contents.wording, "System"),
+        wording_warnings=warn_of_wording(contents.splits),
         combination=combination,
         other_columns=_other_columns,
         ruler=_ruler,
