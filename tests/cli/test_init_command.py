@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import aacsel
 from aacsel.data.captions import write_predictions, write_references
 from aacsel.models.card import write_card
 from aacsel.project import read_project
@@ -215,6 +216,14 @@ def test_odd_names_survive_and_the_project_can_be_moved(cli):
     Path("project").rename("moved")
     chosen = cli("select", "--strategy", "all", "--config", "moved", "--json").json
     assert sorted(chosen["members"]) == sorted([*names, "x-same", "y-same"])
+
+
+def test_a_name_that_is_not_unicode_or_one_line_is_only_a_comment(cli):
+    system("a.csv", "v")
+    for name in ("b\udcff.csv", "c\n[models.x]"):
+        Path(name).touch()
+    assert aacsel.init_project().skipped.keys() == {Path("b\udcff.csv"), Path("c\n[models.x]")}
+    assert list(pairs()) == ["a"]
 
 
 def test_nothing_is_replaced_unasked(cli):

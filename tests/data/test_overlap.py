@@ -43,7 +43,7 @@ def test_overlap_by_file_content_or_origin_and_never_by_name_alone(tmp_path):
 
 def test_files_of_one_size_are_not_read_in_full(tmp_path, monkeypatch):
     clips = [saved(tmp_path / f"{i}.wav", bytes([i]) * 20_000) for i in range(20)]
-    monkeypatch.setattr(overlap, "sha256", None)
+    monkeypatch.setattr(overlap, "filecmp", None)
     assert pairs(clips[:10], clips[10:]) == []
 
 

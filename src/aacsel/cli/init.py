@@ -48,7 +48,8 @@ def init(
 
     printed = str(output) == "-"
     flags.check_one_printed({"-o -": printed, "--json": as_json})
-    found = init_project(**given | {"paths": paths or ".", "rl": flags.parse_names(rl)}).to_json()
+    given |= {"paths": paths or ".", "rl": flags.parse_names(rl)}
+    found = init_project(**given).to_json()
     if as_json:
         print_json(found)
     elif not printed:

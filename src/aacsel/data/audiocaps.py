@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,14 +29,6 @@ _TABLE_FOLDER = re.compile(
     r"(audiocaps|dataset|csvfiles|csvs?|captions|meta(data)?)v?(?P<version>\d?)\d*"
 )
 _AUDIO_FOLDER = re.compile(rf"audio|wav|flac|mp3|clips|data|{_SPLIT.pattern}")
-
-
-@dataclass
-class _Rows:
-    """What the rows of one clip hold."""
-
-    captions: list[str] = field(default_factory=list)
-    caption_ids: list[str] = field(default_factory=list)
 
 
 def is_table(path: Path) -> bool:
@@ -110,26 +102,26 @@ def _read_table(table: Path, root: Path | None) -> list[Clip]:
     clips = []
     for (video, start), rows in parts.items():
         alone = counts[video] == 1
-        stems = _stems(video, start, rows.caption_ids, alone)
+        stems = _stems(video, start, [one for _, *ids in rows for one in ids], alone)
         file = next((files[stem] for stem in stems if stem in files), None)
         name = video if alone else f"{video}_{start:g}"
-        clips.append(Clip(name, file, tuple(rows.captions), origin=f"youtube:{video}"))
+        clips.append(
+            Clip(name, file, tuple(row[0] for row in rows if row[0]), origin=f"youtube:{video}")
+        )
     return clips
 
 
-def _parts(table: Path) -> dict[tuple[str, float], _Rows]:
-    parts: dict[tuple[str, float], _Rows] = {}
+def _parts(table: Path) -> dict[tuple[str, float], list[list[str]]]:
+    """By video and start, each row's caption and any `audiocap_id`."""
+    parts = defaultdict(list)
     numbered = ["audiocap_id"] if starts_with_columns(table, "audiocap_id") else []
-    for place, (video, start, caption, *ids) in read_columns(table, *_COLUMNS, *numbered):
+    for place, (video, start, *row) in read_columns(table, *_COLUMNS, *numbered):
         if not re.fullmatch(r"[\w-]+", video, re.ASCII):
             raise AacselError(
                 f"{place}: {video[:40]!r} is no YouTube id. Spreadsheets damage those that start "
                 "with -, so fetch the file again."
             )
-        seconds = settings.convert(float, start, f"{place}: start_time")
-        rows = parts.setdefault((video, seconds), _Rows())
-        rows.captions += [caption] if caption else []
-        rows.caption_ids += ids
+        parts[video, settings.convert(float, start, f"{place}: start_time")].append(row)
     return parts
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,11 +33,6 @@ def is_feature_file(path: object) -> bool:
     return isinstance(path, Path) and path.suffix.lower() in FEATURE_SUFFIXES
 
 
-def feature_files(folder: Path) -> dict[str, Path]:
-    """The arrays below a folder, by relative name."""
-    return _arrays(Listing(folder))
-
-
 def _arrays(listing: Listing) -> dict[str, Path]:
     return {n: p for n, p in listing.files.items() if is_feature_file(p) and p.name != _WEIGHTS}
 
@@ -64,7 +59,10 @@ def clips_at(path: Path) -> list[Clip]:
 
 def with_features(clips: Sequence[Clip], folder: Path) -> list[Clip]:
     """Each clip with its file, if it has one: dog.wav's is dog.npy or dog.wav.npy."""
-    files = _by_bare_name(feature_files(folder).items())
+    files: dict[str, Path] = {}
+    for name, path in _arrays(Listing(folder)).items():
+        if (other := files.setdefault(_bare(name), path)) != path:
+            raise AacselError(f"{path} and {other.name} are features of one clip. Keep one.")
     matched = match_names(files, list(dict.fromkeys(_bare(clip.name) for clip in clips)))
     return [
         replace(
@@ -79,14 +77,6 @@ def with_features(clips: Sequence[Clip], folder: Path) -> list[Clip]:
 def _bare(name: str) -> str:
     start, suffix = os.path.splitext(name)  # noqa: PTH122 (a name need not be a possible path)
     return stem(start if suffix.lower() in FEATURE_SUFFIXES else name)
-
-
-def _by_bare_name(files: Iterable[tuple[str, Path]]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for name, path in files:
-        if (other := found.setdefault(_bare(name), path)) != path:
-            raise AacselError(f"{path} and {other.name} are features of one clip. Keep one.")
-    return found
 
 
 def features_of(clip: Clip, width: int | None = None) -> NDArray[np.float32]:

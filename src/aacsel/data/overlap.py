@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import filecmp
 import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from aacsel.api import AacselError, Clip
+from aacsel.api import Clip
 from aacsel.data.folders import folded
-from aacsel.support.files import sha256
 
 _SAMPLED_BYTES = 4096
 
@@ -30,54 +31,38 @@ class Overlap:
 
 def find_overlap(training: Iterable[Clip], held_out: Iterable[Clip]) -> list[Overlap]:
     """One entry for each training clip that is held out too, in order. No audio is decoded."""
-    index = _HeldOut(held_out)
-    return [overlap for clip in training if (overlap := index.match(clip))]
+    by_key: dict[Hashable, Clip] = {}
+    by_name, by_size = defaultdict(list), defaultdict(list)
+    for clip in held_out:
+        by_name[clip.name].append(clip)
+        for key, _ in _keys(clip, status := _status(clip)):
+            by_key.setdefault(key, clip)
+        if status:
+            by_size[status.st_size].append(clip)
 
+    @cache
+    def by_sample(size: int) -> dict[bytes | None, list[Clip]]:
+        groups = defaultdict(list)
+        for clip in by_size[size]:
+            groups[_sample(clip, size)].append(clip)
+        return groups
 
-class _HeldOut:
-    """Files are compared by size, then by a few bytes, and only then in full."""
-
-    def __init__(self, clips: Iterable[Clip]) -> None:
-        self._by_key: dict[Hashable, Clip] = {}
-        self._by_name: dict[str, list[Clip]] = defaultdict(list)
-        self._by_size: dict[int, list[tuple[Path, Clip]]] = defaultdict(list)
-        self._by_sample = cache(self._group_by_sample)
-        self._by_content = cache(self._group_by_content)
-        for clip in clips:
-            self._by_name[clip.name].append(clip)
-            status = _status(clip)
-            for key, _ in _keys(clip, status):
-                self._by_key.setdefault(key, clip)
-            if status and isinstance(clip.audio, Path):
-                self._by_size[status.st_size].append((clip.audio, clip))
-
-    def match(self, clip: Clip) -> Overlap | None:
-        status = _status(clip) if self._by_size else None
-        for key, reason in _keys(clip, status):
-            if key in self._by_key:
-                return Overlap(clip, self._by_key[key], reason)
-        for namesake in self._by_name.get(clip.name, ()):
+    def overlaps(clip: Clip) -> Iterator[Overlap]:
+        status = _status(clip) if by_size else None
+        yield from (Overlap(clip, by_key[k], why) for k, why in _keys(clip, status) if k in by_key)
+        for namesake in by_name.get(clip.name, ()):
             # Names repeat between splits. Captions settle it where there are no files to compare.
             comparable = isinstance(clip.audio, Path) and isinstance(namesake.audio, Path)
             if not comparable and clip.captions and _words(clip) == _words(namesake):
-                return Overlap(clip, namesake, "the same name and captions")
-        if status and status.st_size in self._by_size and isinstance(clip.audio, Path):
-            size = status.st_size
-            sample = _sample(clip.audio, size)
-            if sample and sample in self._by_sample(size):
-                twin = self._by_content(size, sample).get(_content(clip.audio))
-                return Overlap(clip, twin, "files with the same content") if twin else None
-        return None
+                yield Overlap(clip, namesake, "the same name and captions")
+        # Files are compared by size, then by a few bytes, and only then in full.
+        if status and (size := status.st_size) in by_size and (sample := _sample(clip, size)):
+            for twin in by_sample(size).get(sample, ()):
+                with suppress(OSError):
+                    if filecmp.cmp(str(clip.audio), str(twin.audio), shallow=False):
+                        yield Overlap(clip, twin, "files with the same content")
 
-    def _group_by_sample(self, size: int) -> dict[bytes | None, list[tuple[Path, Clip]]]:
-        groups = defaultdict(list)
-        for path, clip in self._by_size[size]:
-            groups[_sample(path, size)].append((path, clip))
-        return groups
-
-    def _group_by_content(self, size: int, sample: bytes) -> dict[str | None, Clip]:
-        files = self._by_sample(size)[sample]
-        return {content: clip for path, clip in files if (content := _content(path))}
+    return [found for clip in training if (found := next(overlaps(clip), None))]
 
 
 def _keys(clip: Clip, status: os.stat_result | None) -> Iterator[tuple[Hashable, str]]:
@@ -101,21 +86,14 @@ def _status(clip: Clip) -> os.stat_result | None:
     return status if status and status.st_size else None
 
 
-def _sample(path: Path, size: int) -> bytes | None:
+def _sample(clip: Clip, size: int) -> bytes | None:
     """A digest of a few places, since clips of one length often share a size and some silence."""
     digest = hashlib.sha256()
     try:
-        with path.open("rb", buffering=0) as file:
+        with Path(str(clip.audio)).open("rb", buffering=0) as file:
             for start in (0, size // 4, size // 2):
                 file.seek(start)
                 digest.update(file.read(_SAMPLED_BYTES))
     except OSError:
         return None
     return digest.digest()
-
-
-def _content(path: Path) -> str | None:
-    try:
-        return sha256(path)
-    except AacselError:
-        return None

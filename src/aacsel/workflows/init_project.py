@@ -113,11 +113,11 @@ class Draft:
         for strategy in ("all", "greedy")[: 1 + self.has_references]:
             if len(self.models) > 1 and all(model.name != strategy for model in self.models):
                 lines += ["", f"[ensembles.{strategy}]", f'strategy = "{strategy}"']
-        left = [
-            printable(f"# {self._relative(path)}: {why}")
-            for path, why in list(self.skipped.items())[:_SKIPS_LISTED]
-        ]
-        return "\n".join([*lines, *(["", "# Left out:", *left] if left else []), ""])
+        lines += ["", "# Left out:"] if self.skipped else []
+        for path, why in list(self.skipped.items())[:_SKIPS_LISTED]:
+            text = printable(f"# {self._relative(path)}: {why}")
+            lines.append(text.encode(errors="replace").decode())  # A name need not be Unicode.
+        return "\n".join(lines) + "\n"
 
     def _pairs(self, table: Mapping[str, Any]) -> list[str]:
         plain = {k: self._relative(v) if isinstance(v, Path) else v for k, v in table.items() if v}
@@ -135,7 +135,7 @@ class Draft:
 
 
 def _text(found: Found | Path | None) -> str | None:
-    return found and str(getattr(found, "path", found))
+    return str(getattr(found, "path", found)) if found else None
 
 
 def init_project(
@@ -271,7 +271,7 @@ def _warn(draft: Draft) -> None:
     if not draft.has_references:
         lack = "Found no references, and scores need them. Name them"
         if TEST in draft.data and (test := draft.data[TEST].references):
-            lack = f"{test.path} is for test clips, so no ensemble is chosen on it. To cross-fit on it, name it"
+            lack = f"{test.path} is a test, so no ensemble is chosen on it. To cross-fit, name it"
         log.warning("%s with %s and %s.", lack, setting("refs"), setting("force", True))
     for split, group in draft.data.items():
         if missing := group.missing:

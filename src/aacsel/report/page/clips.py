@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Audio, Clip
 from aacsel.data.audio import audio_of
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 MAX_SECONDS = 60
 SAMPLE_RATE = 22_050
-_COMPRESSION = 0.9  # About 25 kbit/s.
+_MP3 = {"format": "MP3", "bitrate_mode": "VARIABLE", "compression_level": 0.9}  # About 25 kbit/s.
 
 
 def clip_tables(contents: Contents, audio_bytes: float) -> list[dict[str, Any]]:
@@ -115,51 +114,34 @@ def embedded_audio(
     if not sounding or budget <= 0:
         return found
     left, failures = budget, []
-    with progress.task(task, 1) as advance:
-        done = 0.0
-        for count, index in enumerate(sounding, 1):
+    with progress.task(task, len(sounding)) as advance:
+        for index in sounding:
+            advance()
             try:
                 text = base64.b64encode(_mp3(audio_of(clips[index], MAX_SECONDS))).decode()
             except AacselError as error:
                 failures.append(error)
                 continue
             if (left := left - len(text)) < 0:
+                advance(sum(later > index for later in sounding))
                 break
             found[index] = text
-            share = max(count / len(sounding), 1 - left / budget)
-            advance(share - done)
-            done = share
-        advance(1 - done)
     if failures:
-        log.warning(
-            "%s no player. The first: %s",
-            counted(len(failures), "clip gets", "clips get"),
-            failures[0],
-        )
+        count = counted(len(failures), "clip gets", "clips get")
+        log.warning("%s no player. The first: %s", count, failures[0])
     return found
 
 
-def _resampled(audio: Audio) -> NDArray[np.float32]:
-    """By FFmpeg, since a report on caption files imports no torch."""
+def _mp3(audio: Audio) -> bytes:
+    """FFmpeg resamples it, since a report on caption files imports no torch."""
     import av
 
     frame = av.AudioFrame.from_ndarray(np.array([audio.samples], np.float32), "flt", "mono")
     frame.rate, resampler = audio.sample_rate, av.AudioResampler(rate=SAMPLE_RATE)
-    frames = [*resampler.resample(frame), *resampler.resample(None)]
-    return np.concatenate([one.to_ndarray()[0] for one in frames], dtype=np.float32).clip(-1, 1)
-
-
-def _mp3(audio: Audio) -> bytes:
-    file = io.BytesIO()
+    frames, file = [*resampler.resample(frame), *resampler.resample(None)], io.BytesIO()
     try:
-        soundfile.write(
-            file,
-            _resampled(audio),
-            SAMPLE_RATE,
-            format="MP3",
-            bitrate_mode="VARIABLE",
-            compression_level=_COMPRESSION,
-        )
+        samples = np.concatenate([one.to_ndarray()[0] for one in frames]).clip(-1, 1)
+        soundfile.write(file, samples, SAMPLE_RATE, **_MP3)
     except (soundfile.LibsndfileError, ValueError) as error:
         raise AacselError(f"It cannot be written as MP3 ({error}).") from error
     return file.getvalue()

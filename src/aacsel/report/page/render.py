@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import jinja2
 
 from aacsel import __version__
-from aacsel.data.split import TEST, VALIDATION, Split
+from aacsel.data.split import TEST, VALIDATION
 from aacsel.report.canvas import INLINE, for_page
 from aacsel.report.contents import Contents, combination, rule
 from aacsel.report.errors import MOST_INSTEAD, SOUNDS_NOTE, common, share_named
@@ -30,7 +30,7 @@ DOWNLOADS = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 _COLUMNS = ("spider_fl", "spider", "cider_d", "spice", "meteor", "fer", "bleu_4", "rouge_l")
 _SCRIPTS = ("page.js", "search.js", "clips.js")
 _EXAMPLES_PER_FAULT = 2
-_SOUNDS_IN_OVERVIEW = 12
+_OVERVIEW_SOUNDS = 12
 
 
 def render_page(
@@ -50,6 +50,7 @@ def render_page(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["metric_label"] = label
     environment.filters["with_metric_labels"] = with_metric_labels
+    environment.filters["place"] = lambda clip, split: split.names[clip]
     script = "\n".join(map(_resource, _SCRIPTS))
     return environment.get_template("page.html").render(
         contents=contents,
@@ -83,9 +84,8 @@ def render_page(
         fault_counts=fault_counts,
         fault_metric=fault_metric,
         clips_link=clips_link,
-        named_clips_link=_named_clips_link,
-        sounds=_common_sounds(contents),
-        overview=_commonest_sounds(contents),
+        sounds=_sounds(contents, common),
+        overview=_sounds(contents, lambda own, _: [e for e in own[:_OVERVIEW_SOUNDS] if e.clips]),
         share_named=share_named,
         most_instead=MOST_INSTEAD,
         sounds_note=SOUNDS_NOTE,
@@ -102,23 +102,12 @@ def clips_link(split: str, clips: Iterable[int] | None = None, **state: str) -> 
     return "#clips?" + urlencode({"split": split, **state, **subset}, safe=",:")
 
 
-def _named_clips_link(split: Split, clips: Iterable[str], **state: str) -> str:
-    return clips_link(split.name, map(split.names.__getitem__, clips), **state)
-
-
-def _common_sounds(contents: Contents) -> dict[str, list[SoundErrors]]:
-    split = contents.boards[0].split if contents.boards else None
-    clips = len(split.clips) if split else 0
-    return {name: rows for name, own in contents.errors.items() if (rows := common(own, clips))}
-
-
-def _commonest_sounds(contents: Contents) -> dict[str, list[SoundErrors]]:
-    """The same for every system, since the references alone decide."""
-    return {
-        name: rows
-        for name, own in contents.errors.items()
-        if (rows := [one for one in own[:_SOUNDS_IN_OVERVIEW] if one.clips])
-    }
+def _sounds(
+    contents: Contents, keep: Callable[[Sequence[SoundErrors], int], list[SoundErrors]]
+) -> dict[str, list[SoundErrors]]:
+    """By system, the rows that `keep` leaves of its errors on so many clips."""
+    kept = {n: keep(own, len(contents.results[n].captions)) for n, own in contents.errors.items()}
+    return {name: rows for name, rows in kept.items() if rows}
 
 
 def _number(value: float | None, estimated: bool = False, sign: str = "") -> str:
