@@ -67,6 +67,7 @@ def test_a_batch_equals_pycocoevalcap(seed):
 
 
 @pytest.mark.parametrize("takes_rows", [True, False])
+@pytest.mark.slow
 def test_every_metric_gives_a_batch_what_it_gives_a_system(monkeypatch, takes_rows):
     components = [
         replace(one, takes_rows=one.takes_rows and takes_rows) for one in catalog._metrics()

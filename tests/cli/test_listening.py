@@ -81,6 +81,7 @@ def write_reranked(feature, project=""):
     Path("ensembles.toml").write_text(f"{models}{project}\nensembles.e = {{ {ensemble} }}")
 
 
+@pytest.mark.slow
 def test_a_saved_reranker_hears_the_given_audio_or_else_the_projects(cli, heard, clap, cosines):
     apply = "combine", "--ensemble", "e", "--json"
     write_reranked(AudioSimilarity(clap[0].name))
@@ -111,6 +112,7 @@ def aacsel_backends():
 """
 
 
+@pytest.mark.slow
 def test_a_members_model_judges_the_files_captions_and_adds_none(cli, heard, install):
     install("judging", JUDGE)
     write_reranked(Likelihood(("good",)), 'models.good.backend = "judge"')

@@ -164,6 +164,7 @@ def test_metrics_change_what_select_shows_but_not_its_choice(cli, pool, strategy
     assert re.search(r"BLEU-2 +FENSE", cli(*named).out)
 
 
+@pytest.mark.slow
 def test_the_report_has_the_named_metrics(cli, pool):
     named = ("--metrics", "fense,bleu_2", "--sentence-model", "tiny", "--folds", 0)
     assert cli("report", *pool, *named).code == 0

@@ -39,6 +39,7 @@ def theirs(name):
     return importlib.import_module(f"aac_metrics.functional.{name}")
 
 
+@pytest.mark.slow
 def test_bert_score_equals_aac_metrics_and_starts_afresh_for_each_system(model):
     scorer = Scorer(REFERENCES, "bert_score", options={"bert_score": {"model": model}})
     assert scorer.score({**CAPTIONS, "y": ""}).per_clip["bert_score"][1] == 0
@@ -50,6 +51,7 @@ def test_bert_score_equals_aac_metrics_and_starts_afresh_for_each_system(model):
     assert found["bert_score"][0] == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_be_loaded_is_named(model, tmp_path):
     (tmp_path / "bert/model.safetensors").unlink()
     scorer = Scorer(REFERENCES, "bert_score", options={"bert_score": {"model": model}})

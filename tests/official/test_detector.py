@@ -58,6 +58,7 @@ def set_up(define_part):
     return set_up
 
 
+@pytest.mark.slow
 def test_probabilities_and_flags_equal_aac_metrics(saved, set_up, home, monkeypatch):
     require(importlib.util.find_spec("aac_metrics"), "aac-metrics is not installed")
     captions = [prepare(text) for text in TEXTS]

@@ -174,6 +174,7 @@ def use_default_source(name):
     install.SOURCES.extend(source for source in DEFAULT_SOURCES if source.name == name)
 
 
+@pytest.mark.slow
 def test_pip_fetches_the_wheel(define_part, tmp_path, monkeypatch, home):
     pytest.importorskip("pip")
     wheel = {

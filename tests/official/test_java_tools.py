@@ -36,6 +36,7 @@ def published_system(kind, step=1):
     return rows, *scores(kind(references), [prepare(row["caption_predicted"]) for row in rows])
 
 
+@pytest.mark.slow
 def test_a_whole_system_gets_its_published_meteor(real_tools):
     rows, per_clip, corpus = published_system(Meteor)
     published = json.loads(shared("data/official-scores/corpus.json").read_text())["conette"]
@@ -43,6 +44,7 @@ def test_a_whole_system_gets_its_published_meteor(real_tools):
     assert corpus == pytest.approx(published["meteor"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_clips_get_their_published_spice(real_tools):
     """SPICE is a mean over clips, and parsing every reference takes five minutes."""
     rows, per_clip, corpus = published_system(Spice, step=8)
@@ -51,6 +53,7 @@ def test_clips_get_their_published_spice(real_tools):
     assert corpus == pytest.approx(sum(published) / len(rows), abs=1e-6)
 
 
+@pytest.mark.slow
 def test_meteor_equals_the_jars_own_command_on_unusual_captions(real_tools, monkeypatch):
     """The jar runs here with its whole paraphrase table, and adds the clips up itself."""
     clips = [
@@ -82,6 +85,7 @@ def test_meteor_equals_the_jars_own_command_on_unusual_captions(real_tools, monk
 
 
 @pytest.mark.parametrize("kind", [Meteor, Spice])
+@pytest.mark.slow
 def test_awkward_captions_in_a_decimal_comma_locale(real_tools, monkeypatch, kind):
     options = os.environ.get("JAVA_TOOL_OPTIONS", "")
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", f"{options} -Duser.language=tr -Duser.country=TR")
@@ -101,6 +105,7 @@ def test_awkward_captions_in_a_decimal_comma_locale(real_tools, monkeypatch, kin
     assert np.array_equal(scores(kind([REFERENCES] * len(captions)), captions)[0], found)
 
 
+@pytest.mark.slow
 def test_spice_parses_each_text_once_and_cuts_runaways(real_tools, monkeypatch, caplog):
     parsed = []
     ask = jvm.Worker.ask

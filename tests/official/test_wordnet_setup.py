@@ -42,6 +42,7 @@ def finding(cli):
     return next(c for c in cli("doctor", "--json").json["checks"] if c["name"] == "wordnet")
 
 
+@pytest.mark.slow
 def test_setup_downloads_a_wordnet_that_nltk_reads(archive, cli, monkeypatch):
     assert "`aacsel setup wordnet`" in finding(cli)["detail"]
     with pytest.raises(AacselError, match="`aacsel setup wordnet`"):
@@ -60,6 +61,7 @@ def test_setup_downloads_a_wordnet_that_nltk_reads(archive, cli, monkeypatch):
     assert finding(cli) == {"name": "wordnet", "ready": True, "detail": "WordNet 3.0"}
 
 
+@pytest.mark.slow
 def test_setup_from_a_folder_checks_the_checksum(archive, cli):
     whole = archive.read_bytes()
     archive.write_bytes(whole[:-1] + b"x")

@@ -49,6 +49,7 @@ def test_agrees_with_official_scores_of_trained_systems(system):
     assert_agrees(estimate_rows(rows), rows)
 
 
+@pytest.mark.slow
 def test_agrees_with_official_scores_of_rough_audiocaps_captions():
     folder = shared("data/official-scores/zero-shot")
     clips = read_rows(folder / "audiocaps_val_references.csv")

@@ -133,16 +133,19 @@ def test_java_agrees_on_the_cases_and_abbreviations(java_tokens):
     assert disagreements([*CASES, *abbreviations], java_tokens) == []
 
 
+@pytest.mark.slow
 def test_java_agrees_on_random_text(java_tokens):
     assert disagreements(random_texts(PIECES, 10_000), java_tokens) == []
 
 
+@pytest.mark.slow
 def test_java_agrees_on_every_officially_scored_caption(java_tokens):
     texts = captions_in(shared("data/official-scores").glob("*.csv"))
     assert len(texts) > 10_000
     assert disagreements(texts, java_tokens) == []
 
 
+@pytest.mark.slow
 def test_java_agrees_on_nearly_all_public_captions(java_tokens):
     sound_bible = json.loads(shared("data/wavcaps/sb_final.json").read_text(encoding="utf-8"))
     texts = captions_in(shared("data").rglob("*.csv"))

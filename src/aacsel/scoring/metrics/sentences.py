@@ -97,18 +97,21 @@ class SentenceModel:
                 with hub.loading(f"The sentence model {self.name}", _ADVICE):
                     batches = list(self._batches(chunk, device))
                 for batch in batches:
-                    vectors = self.network.encode(
-                        batch,
-                        batch_size=len(batch),
-                        device=device,
-                        normalize_embeddings=True,
-                        show_progress_bar=False,
-                    )
-                    if not np.isfinite(vectors).all():
-                        raise AacselError(f"The sentence model {self.name} gives NaN. {_ADVICE}")
-                    rows.update(zip(batch, map(bytes, vectors.astype("<f4")), strict=True))
+                    rows.update(zip(batch, map(bytes, self._encoded(batch, device)), strict=True))
                     advance(len(batch))
                 yield from map(rows.__getitem__, chunk)
+
+    def _encoded(self, texts: list[str], device: str) -> NDArray[np.float32]:
+        import torch
+
+        # A training loop's lower precision would go into the cache.
+        with torch.autocast(torch.device(device).type, enabled=False):
+            vectors = self.network.to(device).encode(
+                texts, batch_size=len(texts), normalize_embeddings=True, show_progress_bar=False
+            )
+        if not np.isfinite(vectors).all():
+            raise AacselError(f"The sentence model {self.name} gives NaN. {_ADVICE}")
+        return np.asarray(vectors, "<f4")
 
     def _batches(self, texts: list[str], device: str) -> Iterator[list[str]]:
         """Of equally many tokens. The library sorts by letters, and spends a seventh on padding."""

@@ -36,7 +36,7 @@ class ErrorModel:
         self._tokenizer = BertWordPieceTokenizer(str(vocabulary), lowercase=True)
         self._tokenizer.enable_truncation(MAX_TOKENS)
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def probabilities(self, texts: Sequence[str]) -> list[list[float]]:
         """Six per text. Texts of like length share a batch, which leaves little padding."""
         tokens = [torch.tensor(self._tokenizer.encode(text).ids) for text in texts]
