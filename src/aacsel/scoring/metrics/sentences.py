@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from aacsel.scoring.scorer import MetricOptions
 
 _ADVICE = "Get its files again, or name another model."
-_TOKENS_AT_ONCE = {"cpu": 1024, "gpu": 32_768}
+_TOKENS_ON_A_CPU, _MOST_TEXTS_IN_A_BATCH = 1024, 256
 _TEXTS_AT_ONCE = 8192
 """Sorted by length together. Their embeddings are saved before the next ones are begun."""
 
@@ -95,7 +95,9 @@ class SentenceModel:
                 chunk = texts[start : start + _TEXTS_AT_ONCE]
                 rows: dict[str, bytes] = {}
                 with hub.loading(f"The sentence model {self.name}", _ADVICE):
-                    batches = list(self._batches(chunk, device))
+                    network = self.network.to(device)
+                    # On a GPU, counting the tokens would cost more than the padding does.
+                    batches = list(_equal_lengths(network, chunk)) if device == "cpu" else [chunk]
                 for batch in batches:
                     rows.update(zip(batch, map(bytes, self._encoded(batch, device)), strict=True))
                     advance(len(batch))
@@ -106,22 +108,25 @@ class SentenceModel:
 
         # A training loop's lower precision would go into the cache.
         with torch.autocast(torch.device(device).type, enabled=False):
-            vectors = self.network.to(device).encode(
-                texts, batch_size=len(texts), normalize_embeddings=True, show_progress_bar=False
+            vectors = self.network.encode(
+                texts,
+                batch_size=_MOST_TEXTS_IN_A_BATCH,
+                normalize_embeddings=True,
+                show_progress_bar=False,
             )
         if not np.isfinite(vectors).all():
             raise AacselError(f"The sentence model {self.name} gives NaN. {_ADVICE}")
         return np.asarray(vectors, "<f4")
 
-    def _batches(self, texts: list[str], device: str) -> Iterator[list[str]]:
-        """Of equally many tokens. The library sorts by letters, and spends a seventh on padding."""
-        masks = self.network.preprocess(texts).get("attention_mask")
-        counts = [1] * len(texts) if masks is None else masks.sum(1).tolist()
-        lengths = dict(zip(texts, counts, strict=True))
-        most = _TOKENS_AT_ONCE["cpu" if device == "cpu" else "gpu"]
-        for length, group in groupby(sorted(texts, key=lengths.__getitem__), lengths.__getitem__):
-            alike, size = list(group), max(1, most // max(1, length))
-            yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+def _equal_lengths(network: Any, texts: list[str]) -> Iterator[list[str]]:
+    """Batches without padding, on which the library's own sorting by letters spends a seventh."""
+    masks = network.preprocess(texts).get("attention_mask")
+    counts = [1] * len(texts) if masks is None else masks.sum(1).tolist()
+    lengths = dict(zip(texts, counts, strict=True))
+    for length, group in groupby(sorted(texts, key=lengths.__getitem__), lengths.__getitem__):
+        alike, size = list(group), max(1, _TOKENS_ON_A_CPU // max(1, length))
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 
 def _check_whole(transformer: Any, tokenizer: Any, folder: Path) -> None:

@@ -137,7 +137,7 @@ def install(part: Part, folder: Path | None = None, *, download: bool = True) ->
             leftover.unlink()
         # Another run may have placed some while this one waited for the lock.
         missing = {file.name: file for file in needed if not file.matches(file.path)}
-        failures = []
+        failures: list[str] = []
         for local in [*filter(None, [folder]), *local_folders()]:
             failures += _take_from(local, missing)
         for source in SOURCES if download else ():
