@@ -48,9 +48,7 @@ def reasons(captions: Sequence[Caption]) -> list[str | None]:
     first = faults([piece.tokens for piece in distinct], thorough=True)
     found = dict(zip(distinct, map(_sentence_fault, distinct, first), strict=True))
     for caption, own in pieces.items():
-        # Prose may name a thing twice, or only say where it is: "The mower is a push mower."
-        excused = ("repeated word", "filler") if len(own) > 1 else ()
-        faulty = (found[one] for one in own if found[one] not in excused or _stutters(one.tokens))
+        faulty = (found[one] for one in own if len(own) == 1 or not _is_prose(one, found[one]))
         whole[caption] = next(filter(None, faulty), None)
     return [whole[caption] for caption in captions]
 
@@ -86,13 +84,16 @@ def _paragraph_fault(caption: Caption, own: Sequence[str]) -> str | None:
 def _sentence_fault(sentence: Caption, fault: str | None) -> str | None:
     """`fault` is what the fluency estimate finds in the tokens, which hide the punctuation."""
     words = words_and_pauses(sentence)
-    if not fault or _is_excused(fault, words):
-        fault = clause_fault(parse(words))
+    return fault if fault and not _is_excused(fault, words) else clause_fault(parse(words))
+
+
+def _is_prose(sentence: Caption, fault: str | None) -> bool:
+    """Whether what is a fault in a one-line caption is plain English in a paragraph."""
     if fault == "unfinished ending" and _CLOSED.search(sentence.text):
-        last = sentence.tokens[-1]
-        if last not in ARTICLES | {"and", "by"} and not _STRANDING.isdisjoint(sentence.tokens[:-1]):
-            return None
-    return fault
+        *others, last = sentence.tokens
+        return last not in ARTICLES | {"and", "by"} and not _STRANDING.isdisjoint(others)
+    # "The mower is a push mower." "The bird is in the foreground."
+    return fault in ("repeated word", "filler") and not _stutters(sentence.tokens)
 
 
 def _is_excused(fault: str, words: tuple[str, ...]) -> bool:

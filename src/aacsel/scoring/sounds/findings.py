@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from aacsel.scoring.sounds.mentions import DENIED, HEDGED, Clause, Mention, asserted, read
 from aacsel.scoring.sounds.similarity import WordSpace
-from aacsel.scoring.sounds.vocabulary import DETAIL, vocabulary
+from aacsel.scoring.sounds.vocabulary import DETAIL, RAREST, vocabulary, word_weights
 
 _LEAST_SOUNDNESS = 0.1
 _INDIRECT = 0.25
@@ -82,13 +82,14 @@ def _undenied(text: str, sentences: Collection[tuple[int, int]]) -> str:
 
 
 def _shares(texts: Sequence[str]) -> tuple[list[Mention], NDArray[np.float64]]:
-    """The distinct words that the texts assert, and [words, texts]: their share of each text."""
+    """The distinct words that the texts assert, and [words, texts]: their weight in each text."""
     rows: dict[Mention, int] = {}
     places = [[rows.setdefault(word, len(rows)) for word in asserted(text)] for text in texts]
     shares = np.zeros((len(rows), len(texts)))
     for column, own in enumerate(places):
-        shares[own, column] = 1 / max(len(own), 1)
-    return list(rows), shares
+        shares[own, column] = 1
+    shares *= np.array([word_weights().get(word.lemma, RAREST) for word in rows])[:, None]
+    return list(rows), shares / shares.sum(axis=0).clip(1)
 
 
 def mutual_coverage(texts: Sequence[str], space: WordSpace) -> NDArray[np.float64]:

@@ -18,7 +18,10 @@ from aacsel.scoring.estimates.spice.wordnet import NOUN, VERB, WordNet
 
 COMMON = Path(__file__).with_name("common.txt")
 SOURCES = Path(__file__).with_name("sources.txt")
+WEIGHTS = Path(__file__).with_name("weights.txt")
 FRAMING, DETAIL = "framing", "detail"
+RAREST = 9.0
+"""The weight of a word that weights.txt lacks."""
 
 Words = tuple[str, ...]
 
@@ -118,3 +121,10 @@ class Vocabulary:
 @cache
 def vocabulary() -> Vocabulary:
     return Vocabulary()
+
+
+@cache
+def word_weights() -> dict[str, float]:
+    """By lemma, its inverse document frequency: "a kettle" says more than "a man"."""
+    rows = (line.split() for line in WEIGHTS.read_text("utf-8").splitlines() if line[0] != "#")
+    return {word.replace("_", " "): float(weight) for weight, *words in rows for word in words}
