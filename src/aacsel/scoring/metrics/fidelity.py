@@ -12,6 +12,7 @@ import numpy as np
 from aacsel.api import Caption, Clip, Statistics
 from aacsel.scoring import broken
 from aacsel.scoring.broken.chat import REFUSAL
+from aacsel.scoring.estimates.fluency import faults
 from aacsel.scoring.estimates.fluency.words import FUNCTION_WORDS
 from aacsel.scoring.metrics.fense import SentenceSimilarity
 from aacsel.scoring.metrics.sentences import SentenceModel
@@ -29,9 +30,12 @@ if TYPE_CHECKING:
 SCORES = ("coverage", "hallucination", "fidelity")
 _REVISION = 1  # Raise it with any change here or in `sounds` that can change a score.
 
+_COVERAGE = 0.6
+"""Its weight in a caption's content. Meaning has the rest."""
 _LEAST_COST, _MOST_COST = 0.05, 0.65
 """Of hallucination. One sentence pays for it in meaning already, and a paragraph does not."""
-_KEPT_IF_BROKEN = 0.7
+_KEPT_IF_BROKEN, _KEPT_IF_FLAGGED = 0.85, 0.7
+"""The second is for the grosser faults, which the estimate of `fer` flags too."""
 _KEPT_IF_NO_CAPTION = {broken.KEYWORDS: 0.4, REFUSAL: 0.0}
 _ENOUGH_GRAMMAR, _ENOUGH_WORDS = 0.3, 6
 """Below this share of function words, or this length, people find a caption terse."""
@@ -70,12 +74,12 @@ class Fidelity:
         texts = [prepare(one.supported_text) for one in found]
         meaning = self._meaning.statistics(texts, {}, rows).values[:, 0].clip(0, 1)
         coverage, hallucination, sentences = np.array([one[:3] for one in found]).T
-        fidelity = (meaning + coverage) / 2
+        fidelity = _COVERAGE * coverage + (1 - _COVERAGE) * meaning
         fidelity *= 1 - hallucination * (
             _MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1)
         )
         lengths = (self._lengths[row] for row in places)
-        fidelity *= list(map(_fluency, texts, broken.reasons(captions), lengths))
+        fidelity *= _fluency(captions) * list(map(_fullness, texts, lengths))
         phrases = {
             "invented": [list(dict.fromkeys(s.words for s in one.invented)) for one in found],
             "missed": [list(dict.fromkeys(s.words for s in one.missed)) for one in found],
@@ -86,12 +90,22 @@ class Fidelity:
         return dict(zip(SCORES, totals.T / clips, strict=True))
 
 
-def _fluency(caption: Caption, fault: str | None, longest_reference: int) -> float:
+def _fluency(captions: Sequence[Caption]) -> Floats:
+    kept = np.ones(len(captions))
+    reasons = {row: reason for row, reason in enumerate(broken.reasons(captions)) if reason}
+    for row, flagged in zip(
+        reasons, faults([captions[row].tokens for row in reasons]), strict=True
+    ):
+        usual = _KEPT_IF_FLAGGED if flagged else _KEPT_IF_BROKEN
+        kept[row] = _KEPT_IF_NO_CAPTION.get(reasons[row], usual)
+    return kept
+
+
+def _fullness(caption: Caption, longest_reference: int) -> float:
     """From 0 to 1. The style of a telegram costs by degrees, even where nothing is broken."""
     text, tokens = caption
     grammar = sum(token in FUNCTION_WORDS for token in tokens)
     terseness = max(_ENOUGH_GRAMMAR - (grammar - text.count(",")) / max(len(tokens), 1), 0)
     lacking_grammar = max(_ENOUGH_GRAMMAR / 2 * len(tokens) - grammar, 0)
     lacking_words = max(min(_ENOUGH_WORDS, longest_reference) - len(tokens), 0)
-    kept = _KEPT_IF_NO_CAPTION.get(fault, _KEPT_IF_BROKEN) if fault else 1
-    return kept * math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.04 * lacking_words)
+    return math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.04 * lacking_words)
