@@ -4,6 +4,7 @@ python benchmarks/broken.py [../shared/data]
 """
 
 import csv
+import json
 import sys
 import time
 from pathlib import Path
@@ -38,9 +39,9 @@ def flags(metric, captions):
     return metric.statistics(captions, {}).values[:, 0] > 0
 
 
-def agreement(title, labelled):
-    captions = [prepare(text) for text, _ in labelled]
-    truth = np.array([label for _, label in labelled])
+def agreement(title, pairs):
+    captions = [prepare(text) for text, _ in pairs]
+    truth = np.array([label for _, label in pairs])
     draws = np.random.default_rng(0).integers(len(truth), size=(2000, len(truth)))
     print(f"{title}: {truth.sum()} of {len(truth)} are broken")
     for metric in METRICS:
@@ -52,6 +53,11 @@ def agreement(title, labelled):
             f"recall {hits.sum() / truth.sum():.2f}  "
             f"F1 {2 * hits.sum() / total.sum():.2f} ({low:.2f} to {high:.2f})"
         )
+
+
+def labelled(name, texts):
+    labels = tomlkit.loads(Path(__file__).with_name(name).read_text("utf-8"))
+    return [(texts[index], kind == "broken") for kind in labels for index in labels[kind]]
 
 
 def shares(title, captions):
@@ -68,9 +74,14 @@ def main(data):
     people = read_rows(data / "human/fluency.csv")
     agreement("People's labels", [(row["caption"], row["fluency_issue"] == "1") for row in people])
     rows = read_rows(data / "official-scores/fluency-detector.csv")
-    labels = tomlkit.loads(Path(__file__).with_name("broken_labels.toml").read_text("utf-8"))
-    labelled = [(rows[i]["caption"], kind == "broken") for kind in labels for i in labels[kind]]
-    agreement("Model-labelled", labelled)
+    texts = [row["caption"] for row in rows]
+    agreement("Model-labelled", labelled("broken_labels.toml", texts))
+    lines = (data / "long-captions/salmonn.jsonl").read_text("utf-8").splitlines()
+    texts = [text for line in lines for text in json.loads(line)["paragraphs"]]
+    agreement("Model-labelled paragraphs", labelled("broken_paragraphs.toml", texts))
+    shares("SALMONN", list(map(prepare, texts)))
+    texts = json.loads((data / "long-captions/gama.json").read_text("utf-8")).values()
+    shares("GAMA", list(map(prepare, texts)))
     systems = sorted(data.glob("systems/*.csv"))
     shares("systems/", [caption for path in systems for caption in read_captions(path)])
     for name in REFERENCES:

@@ -25,7 +25,7 @@ _REFUSAL = re.compile(
 )
 _BOILERPLATE = re.compile(
     r"""^\W*(?:sure(?:\ thing)?|certainly|of\ course|absolutely|okay|ok|alright)\ ?[,!.:]
-    |(?:^|[.!?,]\ )\W*(?:here(?:'s|\ is|\ are)|below\ is)\ (?:[\w-]+,?\ ){0,4}
+    |(?:^|[.!?,]\ )\W{0,9}(?:here(?:'s|\ is|\ are)|below\ is)\ (?:[\w-]+,?\ ){0,4}
         (?:captions?|descriptions?|summary|breakdown|analysis|what\ i)\b
     |^\W*(?:(?:audio\ )?caption|description|answer|assistant|response|output)\W{0,2}:
     |\b(?:let\ me\ know|feel\ free\ to|hope\ (?:this|that|it)\ helps|would\ you\ like)\b

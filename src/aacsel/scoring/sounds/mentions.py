@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from aacsel.scoring.estimates.fluency.words import AUXILIARIES, FUNCTION_WORDS, word_set
@@ -14,7 +14,9 @@ from aacsel.scoring.tokenizer.paragraphs import sentence_spans
 
 STATED, HEDGED, DENIED = 1.0, 0.5, -1.0
 
-_TOKEN = re.compile(r"n['’]t\b|['’](?:s|re|m|ve|d|ll)\b|[^\W_]+?(?=n['’]t\b)|[^\W_]+|[,;:()–—]| - ")
+_TOKEN = re.compile(
+    r"[Nn]on?-\w+|n['’]t\b|['’](?:s|re|m|ve|d|ll)\b|[^\W_]+?(?=n['’]t\b)|[^\W_]+|[,;:()–—]| - "
+)
 _LISTING = word_set(", and or nor ( )")
 _JOINS = _LISTING | word_set(
     """; : - – — but while whilst as when then followed before after until with amid over though
@@ -27,8 +29,8 @@ _FINITE = (AUXILIARIES - {"be", "been", "being"}) | word_set(
 _DENIES_NOUN = word_set(
     "no without neither none nobody nothing zero absence lack lacks lacking devoid"
 )
-_DENIES_VERB = word_set("not n't never cannot unable fail fails failed nowhere")
-_DENIES_SUBJECT = word_set("absent missing inaudible lacking nonexistent undetectable")
+_DENIES_VERB = word_set("not n't never cannot unable nowhere")
+_DENIES_SUBJECT = word_set("absent missing inaudible lacking nonexistent undetectable unlikely")
 _DENYING_PAIRS = {("free", "of"), ("free", "from"), ("instead", "of"), ("rather", "than")}
 _NO_DENIAL = word_set(
     """only just stop stops stopping stopped pause pausing cease ceases ceasing end interruption
@@ -37,7 +39,9 @@ _NO_DENIAL = word_set(
 """As in "not only rain" and "it never stops barking"."""
 _HEARD = word_set("sound sounds noise noises hear hears heard audible")
 _PERCEIVING = word_set("hear detect notice contain include feature have any a an")
+_PEOPLE = word_set("man woman child crowd")
 _PRONOUNS = word_set("i you we it he she they")
+_PRESENT = word_set("heard audible present detected detectable found occur occurs appear appears")
 _OTHERS = word_set("other more further longer additional else")
 _HEDGES = word_set(
     """may might could possibly possible perhaps maybe probably likely presumably apparently
@@ -50,17 +54,21 @@ _ASIDE = re.compile(
         (?:\ \w+){0,3}?\ about|say|says|said|saying|ask(?:s|ed|ing)|explain(?:s|ed|ing)
         |(?:repl|respond|tell|mention)\w*(?:\ \w+){0,2}?\ that|be\ used(?:\ as)?
         |(?:suitable|perfect)\ for)\b
-        (?P<aside>.*?)(?=\b(?:while|followed|then|as\ an?|and\ an?|before|after)\b|;|$)
+        (?P<aside>.*?)(?=\b(?:while|followed|then|as|and\ an?|before|after)\b|;|$
+        |(?:\band|,)\ (?:\w+s\ (?!while|and|or|in|of|as)\w|\w+\ \w+(?:s|ing)\b))
     |(?<=[\w,:]\ )(?P<quote>["“][^"“”]*["”]?)""",
     re.VERBOSE | re.IGNORECASE,
 )
 """What a speaker says and what a recording is good for are not heard in it."""
-_EMPTY = FUNCTION_WORDS | _JOINS | _FINITE | _DENIES_NOUN | _DENIES_VERB | _HEDGES | _OTHERS
-_EMPTY |= _DENIES_SUBJECT | word_set(
+_QUALIFIERS = (
+    _DENIES_NOUN | _DENIES_VERB | _DENIES_SUBJECT | _HEDGES | {"free", "instead", "rather"}
+)
+_EMPTY = FUNCTION_WORDS | _JOINS | _FINITE | _QUALIFIERS | _OTHERS
+_EMPTY |= word_set(
     """i me you we us it they them he him she this that these those there what who how any all both
     also too very quite rather somewhat well such even still own itself themselves free should must
     've 'd 'll wo s additionally furthermore moreover finally meanwhile clearly distinctly actually
-    definitely certainly mainly mostly primarily alongside amidst within"""
+    definitely certainly mainly mostly primarily alongside amidst within despite doubt"""
 )
 
 
@@ -101,8 +109,9 @@ def read(text: str) -> tuple[Clause, ...]:
     clauses = []
     for start, end in sentence_spans(text):
         parts = _parts(text, start, end)
-        _hedge(parts)
-        _deny(parts)
+        if not _QUALIFIERS.isdisjoint(chain(*(part.words + part.joins for part in parts))):
+            _hedge(parts)
+            _deny(parts)
         for part in parts:
             if mentions := tuple(part.mentions.values()):
                 span, is_heard = (part.spans[0][0], part.spans[-1][1]), _HEARD & set(part.words)
@@ -124,30 +133,27 @@ def _parts(text: str, start: int, end: int) -> list[_Part]:
         for token in _TOKEN.finditer(text, first[1], last[0])
     ]
     words = [token[0].lower().replace("’", "'").strip() for token in tokens]
-    known, parts, place, animal = vocabulary(), [_Part([], [], {}, [])], 0, None
+    known, parts, place = vocabulary(), [_Part([], [], {}, [])], 0
+    animal = ""  # The latest subject, if it is one: what "a bird sings" names is not singing.
     while place < len(words):
-        word = words[place]
+        word, part = words[place], parts[-1]
         sound, lemma, length = known.longest_at(words, place)
+        span = tokens[place].start(), tokens[place + length - 1].end()
         if word in _JOINS and length == 1:
-            if parts[-1].words:
-                parts.append(_Part([], [], {}, []))
-            parts[-1].joins.append(word)
-            animal = animal if word == "and" else None
+            if part.words:
+                parts.append(part := _Part([], [], {}, []))
+            part.joins.append(word)
         else:
+            is_call = lemma in known.calls
+            if sound in _PEOPLE or not (part.words or (is_call and part.joins == ["and"])):
+                animal = ""
+            sound = animal if animal and is_call else sound
+            animal = sound if "animal" in known.with_wider(sound) else animal
             if sound != FRAMING and (length > 1 or word not in _EMPTY) and not word.isdigit():
-                if animal and lemma in known.calls:
-                    sound = animal
-                elif sound and "animal" in known.with_wider(sound):
-                    animal = sound
-                elif not parts[-1].words:
-                    animal = animal if sound not in (DETAIL, "man", "woman", "child") else None
-                span = tokens[place].start(), tokens[place + length - 1].end()
-                parts[-1].mentions[len(parts[-1].words)] = Mention(lemma, sound, *span)
-            elif not parts[-1].words and word not in _FINITE:
-                animal = None
-            parts[-1].words.extend(words[place : place + length])
-        if parts[-1].words or word.isalpha():
-            parts[-1].spans.append((tokens[place].start(), tokens[place + length - 1].end()))
+                part.mentions[len(part.words)] = Mention(lemma, sound, *span)
+            part.words.extend(words[place : place + length])
+        if part.words or word.isalpha():
+            part.spans.append(span)
         place += length
     return parts
 
@@ -212,20 +218,28 @@ def _deny(parts: Sequence[_Part]) -> None:
         for at in range(offset - len(part.joins), len(words) - 1):
             word, place = words[at], at - offset
             denies_noun = word in _DENIES_NOUN or (words[at - 1], word) in _DENYING_PAIRS
-            is_denial = denies_noun or word in _DENIES_VERB or word in _DENIES_SUBJECT
-            if not is_denial or words[at + 1] in _NO_DENIAL:
+            # "Rain is inaudible" denies it, and "inaudible speech" does not.
+            denies_subject = word in _DENIES_SUBJECT and place + 1 not in part.mentions
+            if (
+                not (denies_noun or denies_subject or word in _DENIES_VERB)
+                or words[at + 1] in _NO_DENIAL
+            ):
                 continue
             scope, subject = list(_scope(parts, index, place)), list(_subject(parts, index, place))
             own = [part.mentions[later] for one, later in scope if one is part]
-            is_of_verb = words[at + 1] not in _PERCEIVING and not denies_noun
+            is_of_verb = word in _DENIES_VERB and words[at + 1] not in _PERCEIVING
+            has_subject = any(one.mentions[earlier].sound != DETAIL for one, earlier in subject)
+            is_of_presence = denies_subject or (
+                is_of_verb and not (own and _PRESENT.isdisjoint(words[at + 1 : at + 3]))
+            )
             if not _OTHERS.isdisjoint(words[at + 1 : at + 4]):
                 _set(scope, None)  # "No other birds" leaves some.
-            elif (word in _DENIES_SUBJECT and subject) or not (own or denies_noun):
-                _set(subject or scope, DENIED)  # "Rain cannot be heard."
+            elif is_of_presence:
+                _set(subject if has_subject else scope, DENIED)  # "Rain cannot be heard."
             elif own and own[0].sound == DETAIL and is_of_verb:
                 _set(scope[:1], None)  # "The bell is not loud."
-            elif own or word != "nothing":
+            elif own or (denies_noun and word != "nothing"):
                 _set(scope, DENIED)
-                if is_of_verb and own[0].is_sound:
+                if is_of_verb and own and own[0].is_sound:
                     _set(subject, None)  # "The dog does not bark" claims no sound.
             break

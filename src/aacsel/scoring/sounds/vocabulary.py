@@ -40,7 +40,8 @@ class Vocabulary:
         self._implied: dict[str, set[str]] = defaultdict(set)
         self._made: dict[str, set[str]] = defaultdict(set)
         self._phrases: dict[int, dict[Words, str]] = {NOUN: {}, VERB: {}}
-        self._openers: set[str] = set()
+        self._openers: set[Words] = set()
+        self._opens = lru_cache(1 << 16)(self._opens_phrase)
         self._forms = lru_cache(1 << 16)(self._forms_of)
         self._lookup = lru_cache(1 << 16)(self._entry)
         self.with_wider = cache(self._with_wider)
@@ -69,7 +70,7 @@ class Vocabulary:
                 for words in (tuple(re.split("[_-]", phrase)) for phrase in phrases.split()):
                     self._phrases[part].setdefault(words, sound)
                     if len(words) > 1:
-                        self._openers.add(words[0])
+                        self._openers.add(words[:2])
                     elif is_common:
                         self.common_words.setdefault(words[0], sound)
 
@@ -91,13 +92,18 @@ class Vocabulary:
 
     def longest_at(self, words: Sequence[str], start: int) -> tuple[str, str, int]:
         """The sound that begins there (or `FRAMING`, `DETAIL` or ""), its lemma and length."""
-        first = words[start]
-        opens = not self._openers.isdisjoint(self._forms(first, NOUN) + self._forms(first, VERB))
-        for length in range(min(_LONGEST_PHRASE, len(words) - start) if opens else 0, 1, -1):
-            sound, lemma = self._lookup(tuple(words[start : start + length]))
-            if sound:
-                return sound, lemma, length
-        return *self._lookup((first,)), 1
+        if self._opens(*words[start : start + 2]):
+            for length in range(min(_LONGEST_PHRASE, len(words) - start), 1, -1):
+                sound, lemma = self._lookup(tuple(words[start : start + length]))
+                if sound:
+                    return sound, lemma, length
+        return *self._lookup((words[start],)), 1
+
+    def _opens_phrase(self, first: str, second: str = "") -> bool:
+        forms = self._forms
+        nouns = product(forms(first, NOUN), forms(second, NOUN))
+        verbs = product(forms(first, VERB), forms(second, VERB))
+        return not (self._openers.isdisjoint(nouns) and self._openers.isdisjoint(verbs))
 
     def _entry(self, words: Words) -> tuple[str, str]:
         for part, phrases in self._phrases.items():
