@@ -121,26 +121,27 @@ class Scene:
 
     def judge(self, caption: str) -> Findings:
         sounds, said = sounds_in(caption, self._space), asserted(caption)
-        stated = [sound for sound in sounds if sound.stance != DENIED]
-        doubts = {sound.name: self._doubt(sound) for sound in stated}
-        supported = {sound.clause.span for sound in stated if not doubts[sound.name]}
+        claims = [(sound, self._doubt(sound)) for sound in sounds if sound.stance != DENIED]
+        claims += [
+            (sound._replace(name=f"no {sound.name}"), 1)
+            for sound in sounds
+            if sound.stance == DENIED and self._contradicts(sound.clause)
+        ]
+        # In "birds chirp", the birds vouch for the chirping.
+        vouched = {sound.clause.span for sound, doubt in claims if not doubt}
         weights: dict[str, float] = defaultdict(float)
+        doubts: dict[str, float] = defaultdict(float)
         invented: dict[str, Sound] = {}
-        for sound in sounds:
-            name = sound.name
-            if sound.stance == DENIED:
-                if not self._contradicts(sound.clause):
-                    continue
-                doubts[name := f"no {name}"] = 1
-            elif doubts[name] == _INDIRECT and sound.clause.span in supported:
-                doubts[name] = 0  # In "birds chirp", the birds vouch for the chirping.
-            weights[name] = max(weights[name], abs(sound.stance))
-            if doubts[name] >= _UNSUPPORTED:
-                invented.setdefault(name, sound._replace(name=name))
         balance: Counter[tuple[int, int]] = Counter()
-        for sound in stated:
-            balance[sound.clause.sentence] += {0: 1, _INDIRECT: 0}.get(doubts[sound.name], -1)
-        balance.update({sound.clause.sentence: 0 for sound in invented.values()})
+        for sound, doubt in claims:
+            is_supported = doubt < _UNSUPPORTED and sound.clause.span in vouched
+            if is_supported:
+                doubt = _INDIRECT * self._has_stray_source(sound.clause)
+            elif doubt >= _UNSUPPORTED:
+                invented.setdefault(sound.name, sound)
+            balance[sound.clause.sentence] += is_supported - (doubt >= _UNSUPPORTED)
+            weights[sound.name] = max(weights[sound.name], abs(sound.stance))
+            doubts[sound.name] = max(doubts[sound.name], doubt)
         credits = self._space.credits(said, self._words).max(axis=0, initial=0)
         return Findings(
             min(float(credits @ self._weights), 1),
@@ -150,6 +151,12 @@ class Scene:
             self._missed(said),
             _undenied(caption, +balance),
         )
+
+    def _has_stray_source(self, clause: Clause) -> bool:
+        """As in "a dolphin speaks", where the scene has speech and nothing like a dolphin."""
+        soundness = self._space.soundness
+        unlisted = (m for m in clause.mentions if not m.sound and soundness.get(m.lemma, 0) > 0)
+        return any(self._likeness([mention], self._words) < 1 for mention in unlisted)
 
     def _missed(self, said: Sequence[Mention]) -> list[Sound]:
         covered = set().union(*(vocabulary().says(word.sound) for word in said if word.is_sound))
@@ -166,7 +173,7 @@ class Scene:
 
     def _doubt(self, claim: Sound) -> float:
         known, present = vocabulary(), self._present
-        if any(claim.name in known.names(sound) for sound in present):
+        if any(claim.name in known.with_wider(sound) for sound in present):
             return 0
         likeness = self._likeness(claim.mentions, self._words)
         if likeness >= 1:

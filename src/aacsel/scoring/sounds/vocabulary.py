@@ -36,7 +36,6 @@ class Vocabulary:
         self.common_words: dict[str, str] = {}
         """The single words of common.txt, each with its sound, `FRAMING` or `DETAIL`."""
         self._wider: dict[str, list[str]] = {}
-        self._near: dict[str, set[str]] = defaultdict(set)
         self._implied: dict[str, set[str]] = defaultdict(set)
         self._made: dict[str, set[str]] = defaultdict(set)
         self._phrases: dict[int, dict[Words, str]] = {NOUN: {}, VERB: {}}
@@ -45,7 +44,6 @@ class Vocabulary:
         self._forms = lru_cache(1 << 16)(self._forms_of)
         self._lookup = lru_cache(1 << 16)(self._entry)
         self.with_wider = cache(self._with_wider)
-        self.names = cache(self._names)
         self.says = cache(self._says)
         self.explains = cache(self._explains)
         for table in tables:
@@ -58,7 +56,7 @@ class Vocabulary:
         sound, _, wider = head.partition(" < ")
         if head == "~":
             for one in listed.split(", "):
-                self._near[one].update(listed.split(", "))
+                self._implied[one].update(listed.split(", "))
         elif head.startswith(">"):
             self._implied[head[1:]].update(_NAME.findall(listed.partition("|")[0]))
             self._made[head[1:]].update(_NAME.findall(listed))
@@ -78,13 +76,10 @@ class Vocabulary:
         """A duck is also a bird, and an animal."""
         return frozenset([sound]).union(*map(self.with_wider, self._wider.get(sound, ())))
 
-    def _names(self, sound: str) -> frozenset[str]:
-        """What else it may be called: a wider sound, or a near-synonym."""
-        return self.with_wider(sound).union(self._near.get(sound, ()))
-
     def _says(self, sound: str) -> frozenset[str]:
-        """Those, and the noises that it implies: a car has an engine."""
-        return self.names(sound).union(*(self._implied.get(s, ()) for s in self.with_wider(sound)))
+        """What naming it says too: wider sounds, near-synonyms, and the noises that it implies."""
+        wider = self.with_wider(sound)
+        return wider.union(*(self._implied.get(one, ()) for one in wider))
 
     def _explains(self, sound: str) -> frozenset[str]:
         """What a listener who cannot place it may write: "an animal" or "growling" for a dog."""
