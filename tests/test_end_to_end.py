@@ -12,6 +12,7 @@ from aacsel.training.corpus import training_text
 from support import REPOSITORY, shared
 
 
+@pytest.mark.slow
 def test_the_demo_trains_models_that_hear_and_decodes_the_seven_ensembles(cli):
     first = cli("demo", "project")
     assert first.code == 0, first.err
@@ -64,6 +65,7 @@ def test_the_committed_example_is_the_demos_project_and_works_without_weights(cl
     assert (chosen["method"], chosen["held_out"]["method"]) == ("consensus", "test")
 
 
+@pytest.mark.slow
 def test_small_models_learn_twenty_clotho_clips_alone_and_together(cli):
     folder = shared("data/clotho-20")
     recipe = (REPOSITORY / "docs/clotho-20.toml").read_text()

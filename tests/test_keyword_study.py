@@ -10,7 +10,8 @@ import pytest
 import aacsel
 from aacsel.api import AacselError
 from aacsel.data.captions import write_references
-from aacsel.examples.study.clotho import keywords, project
+from aacsel.examples.study import clotho as project
+from aacsel.examples.study import keywords
 from aacsel.models.card import read_card
 from aacsel.training.recipe import read_recipe
 from sentence_models import write_sentence_model
@@ -90,6 +91,7 @@ def test_the_shares_hold_every_model_once():
     assert len({project.SEEDS[start] for start in project.RL.values()}) == 3
 
 
+@pytest.mark.slow
 def test_the_study_runs_resumes_and_writes_what_the_commands_give(data, cli, monkeypatch):
     monkeypatch.setattr(project, "SIZE", project.Size(12, 1, max_tokens=4))
     monkeypatch.setattr(project, "SHARES", ((), ()))
@@ -99,14 +101,14 @@ def test_the_study_runs_resumes_and_writes_what_the_commands_give(data, cli, mon
     assert first.code == 0, first.err
     results = json.loads(Path("study/results.json").read_text())
     page = Path("study/results.md").read_text(encoding="utf-8")
-    assert [len(results[part]) for part in ("models", "ensembles", "sweep")] == [10, 17, 19]
-    for finding in results["claims"] + results["further_claims"] + results["recipe_claims"]:
+    assert sum(not one["members"] for one in results["systems"].values()) == 10
+    for finding in results["findings"]:
         assert f"| {finding['claim']} | {finding['verdict']} |" in page
     assert "not audio" in page and "not audio" in " ".join(first.out.split())
     assert "<svg" in Path("study/figure-2.svg").read_text(encoding="utf-8")
-    members = {name for one in results["ensembles"].values() for name in one["members"]}
+    members = {name for one in results["systems"].values() for name in one["members"]}
     assert members == {*project.SEEDS, *project.RL}
-    assert {*results["ensembles"]["four-with-rl-1"]["members"]} == {*project.SEEDS, "rl-1"}
+    assert {*results["systems"]["four-with-rl-1"]["members"]} == {*project.SEEDS, "rl-1"}
 
     def card(name):
         return read_card(Path("study/models", name))
@@ -115,14 +117,16 @@ def test_the_study_runs_resumes_and_writes_what_the_commands_give(data, cli, mon
         files = f"study/captions/{name}.json", "clotho/clotho_captions_evaluation.csv"
         return aacsel.score(*files, sentence_model=model, resamples=0).systems[0].scores
 
-    for name, change in results["changes"].items():
-        start = change["start"]
+    for name, start in (project.RL | project.ANCHORED).items():
         assert card(name)["stages"]["finetune"] == card(start)["stages"]["finetune"]
-        gap = (
-            results["models"][name]["scores"]["fense"] - results["models"][start]["scores"]["fense"]
-        )
-        assert change["differences"]["fense"]["difference"] == pytest.approx(gap)
-    found = results["ensembles"]["ratio-4-1"]["scores"]
+        assert f"| {name} − {start} |" in page
+    (raised,) = next(f["evidence"] for f in results["findings"] if f["claim"].endswith("CIDEr-D"))
+    after, before = (
+        np.mean([results["systems"][name]["scores"]["cider_d"] for name in side])
+        for side in (project.ANCHORED, project.ANCHORED.values())
+    )
+    assert raised["difference"] == pytest.approx(after - before)
+    found = results["systems"]["ratio-4-1"]["scores"]
     plain = scores("ratio-4-1", project.SENTENCE_MODEL)
     assert {name: found[name] for name in plain} == pytest.approx(plain)
     judged = scores("ratio-4-1", project.JUDGE_MODEL)["sbert_sim"]

@@ -13,9 +13,9 @@ import aacsel
 from aacsel.builtin.readers import Esc50SceneOptions
 from aacsel.examples.soundscapes.esc50 import describe, scenes
 from aacsel.examples.soundscapes.esc50_words import WORDS, classes_named
+from aacsel.examples.study import esc50 as project
 from aacsel.examples.study.claims import Comparison, evaluate_claims
-from aacsel.examples.study.esc50 import encoders, project
-from aacsel.examples.study.esc50.results import best_constant_caption, naming
+from aacsel.examples.study.naming import best_constant_cider_d, naming
 from aacsel.training.recipe import read_recipe
 from hub_encoders import save_encoder
 from support import read_rows, shared
@@ -103,21 +103,24 @@ def test_the_constant_caption_is_the_best_of_the_references(esc50):
     references = {scene.clip.name: scene.clip.captions for scene in made(esc50, clips=6)}
     systems = {text: dict.fromkeys(references, text) for c in references.values() for text in c}
     best = aacsel.score(systems, references, metrics="cider_d", resamples=0).ranked()[0]
-    found = best_constant_caption(list(references.values()))
-    assert (found.caption, found.cider_d) == (best.name, pytest.approx(best.scores["cider_d"]))
+    assert best_constant_cider_d([*references.values()]) == pytest.approx(best.scores["cider_d"])
 
 
 def test_verdicts_go_by_paired_intervals():
     base = RandomState(0).uniform(0, 5, 200)
-    overlapping = np.arange(200) < 100
-    gaps = {"base": 0, "up": 0.01, "noisy": np.tile([1.01, -1], 100), "half": overlapping - 0.6}
+    gaps = {
+        "base": 0,
+        "up": 0.01,
+        "noisy": np.tile([1.01, -1], 100),
+        "half": np.tile([0.4, -0.6], 100),
+    }
     scores = {name: {"spider": base + gap} for name, gap in gaps.items()}
 
     def verdict(*names, **how):
-        claim = [Comparison("", "spider", [name], ["base"], **how) for name in names]
-        return evaluate_claims({"claim": claim}, scores, overlapping)[0].verdict
+        claim = [Comparison("spider", [name], ["base"], **how) for name in names]
+        return evaluate_claims({"claim": claim}, scores)[0].verdict
 
-    assert verdict("up") == verdict("half", only_overlapping=True) == "held"
+    assert verdict("up") == "held"
     assert verdict("noisy") == verdict("up", "noisy") == "too close to tell"
     assert verdict("up", higher=False) == verdict("base") == verdict("noisy", "half") == "not held"
 
@@ -128,37 +131,40 @@ def test_a_wrong_path_is_refused_before_anything_is_written(cli):
     assert not Path("study").exists()
 
 
+@pytest.mark.slow
 def test_the_study_of_encoders_gives_what_select_gives(cli, esc50, monkeypatch):
     size = {"validation": 40, "test": 8, "whisper_steps": 4, "max_tokens": 3}
     size |= {"whisper_training": 16, "cnn14_training": 16}
     size |= {"cnn14_tagging_steps": 2, "cnn14_finetune_steps": 4}
     monkeypatch.setattr(project, "SIZE", project.Size(**size))
     save_encoder("whisper", "whisper")
-    monkeypatch.setattr(encoders, "WHISPER_SOURCE", str(Path("whisper").resolve()))
+    monkeypatch.setattr(project, "WHISPER_SOURCE", str(Path("whisper").resolve()))
     outcome = cli("demo", "study", "--esc50", esc50, "--encoders")
     assert outcome.code == 0, outcome.err
     results = json.loads(Path("study/results.json").read_text())
-    assert list(results["naming"]) == ["whisper", "cnn14", "reranked", "likelihood"]
+    assert list(results["systems"]) == ["whisper", "cnn14", "reranked", "likelihood"]
     assert "Likelihoods help the reranker" in Path("study/results.md").read_text(encoding="utf-8")
     flags = ("--strategy", "greedy", "--by", "spider_fl", "--features", "likelihood", "--n-best", 3)
     chosen = cli("select", *flags, "--config", "study", "--json").json
-    assert chosen["held_out"]["scores"] == results["scores"]["likelihood"]
+    assert chosen["held_out"]["scores"] == results["systems"]["likelihood"]["scores"]
 
 
+@pytest.mark.slow
 def test_the_study_runs_resumes_and_writes_what_the_commands_give(cli, esc50, monkeypatch):
     monkeypatch.setattr(project, "SIZE", project.Size(16, 16, 16, 6, 12, 2, 2, 4, 1, max_tokens=3))
     first = cli("demo", "study", "--esc50", esc50)
     assert first.code == 0, first.err
     results = json.loads(Path("study/results.json").read_text())
     page = Path("study/results.md").read_text(encoding="utf-8")
-    assert [len(results[part]) for part in ("models", "ensembles", "sweep")] == [10, 18, 19]
-    for finding in results["claims"] + results["further_claims"]:
+    assert sum(not one["members"] for one in results["systems"].values()) == 10
+    assert sum(name.startswith("ratio-") for name in results["systems"]) == 19 + 1
+    for finding in results["findings"]:
         assert f"| {finding['claim']} | {finding['verdict']} |" in page
         assert finding["claim"] in first.out
     assert "<svg" in Path("study/figure-2.svg").read_text(encoding="utf-8")
-    assert "paper-3-log" in Path("study/report.html").read_text(encoding="utf-8")
+    assert "ratio-4-1-log" in Path("study/report.html").read_text(encoding="utf-8")
     controls = {"no-pairmix", "pairmix-rl-end", "pairmix-rl-fluent"}
-    assert not controls & {m for one in results["ensembles"].values() for m in one["members"]}
+    assert not controls & {m for one in results["systems"].values() for m in one["members"]}
 
     def stage(model, name):
         return read_recipe(Path(f"study/models/{model}/recipe.toml")).stages[name]
@@ -171,9 +177,9 @@ def test_the_study_runs_resumes_and_writes_what_the_commands_give(cli, esc50, mo
     ]
     assert stage("pairmix-1", "pretrain").pairmix and not stage("no-pairmix", "pretrain").pairmix
 
-    chosen = cli("select", "--ensemble", "paper-3-log", "--config", "study", "--json").json
-    scored = cli("score", "study/captions/paper-3-log.json", "--config", "study", "--json")
-    assert chosen["held_out"]["scores"] == results["ensembles"]["paper-3-log"]["scores"]
+    chosen = cli("select", "--ensemble", "ratio-4-1-log", "--config", "study", "--json").json
+    scored = cli("score", "study/captions/ratio-4-1-log.json", "--config", "study", "--json")
+    assert chosen["held_out"]["scores"] == results["systems"]["ratio-4-1-log"]["scores"]
     assert scored.json["systems"][0]["scores"] == pytest.approx(chosen["held_out"]["scores"])
 
     Path("study/captions/no-pairmix.json").unlink()

@@ -112,6 +112,7 @@ def test_audio_that_was_away_while_features_were_made_is_used_once_it_is_back(cl
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX locks")
+@pytest.mark.slow
 def test_two_commands_cannot_train_into_one_folder_and_a_killed_one_leaves_it_free(cli):
     hold = (
         "import pathlib; from aacsel.training.runs import locked\n"

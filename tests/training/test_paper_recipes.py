@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 import torch
 
 from aacsel.api import AacselError
@@ -70,6 +71,7 @@ def lay_out_data(clotho):
     Path("data/wavcaps/sb_final.json").write_text(json.dumps(entries))
 
 
+@pytest.mark.slow
 def test_a_paper_recipe_runs_every_stage_at_full_width_and_captions(cli):
     from aacsel.models.bart import check_bart
     from aacsel.models.encoders.cnn14 import Cnn14

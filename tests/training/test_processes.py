@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 import soundfile
 import torch
+from safetensors.torch import load_file
 
+from hub_models import speech_model
 from runs import card, python, stage, tensors, write_data
 
 # Five rows, so that two processes get unequal shares, and some of three passes get none.
@@ -28,6 +30,29 @@ def change(folder, start):
     return torch.cat([(moved[n] - start[n]).flatten() for n in start if "k_proj.bias" not in n])
 
 
+def train_in_two_processes(*flags):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", free.getsockname()[1]]
+    launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", *address]
+    command = ["-m", "aacsel", "train", "m.toml", "-o", "two", "--device", "cpu", *flags]
+    result = python(*launcher, "--num_processes", 2, *command)
+    assert (result.returncode, result.stdout) == (0, "Trained two\n"), result.stderr
+
+
+@pytest.mark.slow
+def test_two_processes_train_the_adapter_that_one_does(cli):
+    speech_model("whisper", "base")
+    write_data(clips=5)
+    write_data("val", 2, seed=1)
+    recipe = stage("finetune", 'validation = "val.csv"', 2) + stage("scst", "max_tokens = 4", 2)
+    Path("m.toml").write_text(f'init = "base"\n{recipe}')
+    assert cli("train", "m.toml", "-o", "one", "--device", "cpu").code == 0
+    train_in_two_processes()
+    one, two = (load_file(f"{name}/adapter_model.safetensors") for name in ("one", "two"))
+    torch.testing.assert_close(two, one, atol=1e-4, rtol=0)
+
+
+@pytest.mark.slow
 def test_two_processes_train_the_weights_that_one_does(cli):
     write_data()
     write_data("val", 3, seed=1)
@@ -35,12 +60,7 @@ def test_two_processes_train_the_weights_that_one_does(cli):
     soundfile.write("val-1.wav", [float("nan")] * 9000, 16_000, subtype="FLOAT")
     Path("m.toml").write_text(FROZEN)
     assert cli("train", "m.toml", "-o", "one", "--device", "cpu").code == 0
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", free.getsockname()[1]]
-    launcher = ["-m", "accelerate.commands.launch", "--multi_gpu", *address]
-    command = ["-m", "aacsel", "train", "m.toml", "-o", "two", "--device", "cpu", "--accumulate", 3]
-    result = python(*launcher, "--num_processes", 2, *command)
-    assert (result.returncode, result.stdout) == (0, "Trained two\n"), result.stderr
+    train_in_two_processes("--accumulate", 3)
 
     for kind in ("pretrain", "finetune"):
         loss = card("one")["training"][kind]["loss"]
@@ -54,6 +74,7 @@ def test_two_processes_train_the_weights_that_one_does(cli):
     assert (one - two).norm() < 1e-3 * one.norm()
 
 
+@pytest.mark.slow
 def test_every_stage_learns_in_mixed_precision(cli):
     write_data()
     stages = stage("tagging", steps=1) + stage("pretrain", steps=1)

@@ -51,6 +51,7 @@ def data(cli):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(data):
     Path("m.toml").write_text(WHOLE)
     result = python("-c", KILLER)

@@ -87,4 +87,4 @@ def test_every_noun_of_clotho_keeps_three_quarters_of_its_uses(source, request):
     lost = Counter(old for old, new in zip(before, after, strict=True) if old != new)
     assert all(4 * lost[word] <= uses for word, uses in Counter(before).items())
     assert lost["person"] > 20
-    assert 0.1 < sum(map(str.__ne__, captions, changed)) / len(captions) < 0.5
+    assert 0.05 < sum(map(str.__ne__, captions, changed)) / len(captions) < 0.5

@@ -42,7 +42,7 @@ def test_stages_that_recipes_share_run_once_and_change_no_result(cli):
     assert card("tuned")["recipe"]["finetune"]["synonyms"] == {
         "share": 0.5,
         "source": "builtin",
-        "keep": 0.8,
+        "keep": 0.9,
     }
     assert card("tuned")["vocabulary"] == card("plain")["vocabulary"]
     frozen = weights("plain", "encoder")

@@ -46,11 +46,7 @@ def demo(
 ) -> None:
     """Run the paper's experiment on generated sounds, in a few minutes."""
     import aacsel
-    from aacsel.examples.study.clotho import views as clotho_views
-    from aacsel.examples.study.clotho.results import KeywordStudy
-    from aacsel.examples.study.esc50 import views as esc50_views
-    from aacsel.examples.study.esc50.results import SceneStudy
-    from aacsel.examples.study.run import RESULTS_FILE
+    from aacsel.examples.study.results import RESULTS_FILE
     from aacsel.examples.views import experiment_view
 
     result = aacsel.demo(
@@ -59,16 +55,9 @@ def demo(
     if as_json:
         print_json(result.to_json())
         return
-    tables = f"The tables are in {folder / RESULTS_FILE}"
-    if isinstance(result.study, KeywordStudy):
-        show([*clotho_views.summary_view(result.study), f"{tables}."])
-        return
-    files = f"{tables}, and the report is {result.report}."
-    if result.encoders:
-        show([*esc50_views.encoders_view(result.encoders), files])
-        return
-    if isinstance(result.study, SceneStudy):
-        show([*esc50_views.summary_view(result.study), files])
+    if result.study:
+        report = f", and the report is {result.report}" if result.report else ""
+        show([*result.study.summary(), f"The tables are in {folder / RESULTS_FILE}{report}."])
         return
     show(
         [

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -19,13 +19,11 @@ from aacsel.data.captions import write_references
 from aacsel.data.split import Split
 from aacsel.ensembles.member import Loader
 from aacsel.examples import demo_project
-from aacsel.examples.study import run
-from aacsel.examples.study.clotho import project as clotho_project
-from aacsel.examples.study.clotho.keywords import keywords_by_split, write_features
-from aacsel.examples.study.esc50 import encoders as encoder_study
-from aacsel.examples.study.esc50 import project as esc50_project
+from aacsel.examples.study import clotho as on_clotho
+from aacsel.examples.study import esc50 as on_esc50
+from aacsel.examples.study.keywords import keywords_by_split, write_features
 from aacsel.examples.study.project import ALL_MODELS_FILE
-from aacsel.examples.study.results import Study
+from aacsel.examples.study.results import Decoded, Study
 from aacsel.models.card import is_trained
 from aacsel.project import PROJECT_FILE, read_project
 from aacsel.scoring.comparison import ScoreReport, compare
@@ -45,6 +43,8 @@ log = logging.getLogger(__name__)
 DEFAULT_FOLDER = Path("aacsel-demo")
 # Encoding the players' audio is most of the report's time.
 _REPORT_AUDIO_MB = 1.0
+_ONE_PROCESS: Sequence[Sequence[str]] = ((), ())
+_Results = Callable[[Decoded, Mapping[str, Sequence[str]]], Study]
 _WARNING = "warning: "
 
 
@@ -60,9 +60,7 @@ class DemoResult:
     report: Path | None = None
     """The HTML page. The study on Clotho has no audio, and writes none."""
     study: Study | None = None
-    """On Clotho or ESC-50, the verdicts on the paper's claims."""
-    encoders: encoder_study.EncoderStudy | None = None
-    """In place of `study`, where the encoders are compared."""
+    """On Clotho or ESC-50, the verdicts and their evidence."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -73,23 +71,7 @@ class DemoResult:
             "shuffled_cider_d": dict(self.shuffled_cider_d),
             "report": self.report and str(self.report),
             "study": self.study and self.study.to_json(),
-            "encoders": self.encoders and self.encoders.to_json(),
         }
-
-
-@dataclass(frozen=True)
-class _Experiment:
-    files: Mapping[str, str]
-    """The text of each, by its path in the project."""
-    shares: Sequence[Sequence[str]] = ((), ())
-    """The models that each of two processes trains."""
-    finish: Callable[[run.Decoded], Study | encoder_study.EncoderStudy] | None = None
-    store_features: Callable[[Path], None] | None = None
-    """Where the models take those in place of audio."""
-
-    @property
-    def models_file(self) -> str:
-        return ALL_MODELS_FILE if ALL_MODELS_FILE in self.files else PROJECT_FILE
 
 
 def demo(
@@ -111,36 +93,30 @@ def demo(
     if encoders and esc50 is None:
         needs = f"so it needs {setting('esc50')}"
         raise AacselError(f"{setting('encoders', True)} compares them on real recordings, {needs}.")
+    folder, shares, results = Path(folder), _ONE_PROCESS, None
     if clotho is not None or keywords is not None:
         if clotho is None or keywords is None or esc50 is not None:
             both = f"{setting('clotho')} and {setting('keywords')}"
             raise AacselError(f"The study on Clotho needs {both}, and no {setting('esc50')}.")
-        experiment = _on_keywords(Path(clotho).expanduser(), Path(keywords).expanduser())
-    elif esc50 is None:
-        experiment = _Experiment(demo_project.project_files(), demo_project.SHARES)
-    elif encoders:
-        files = encoder_study.project_files(Path(esc50))
-        experiment = _Experiment(files, finish=run.finish_encoder_study)
+        clotho = Path(clotho).expanduser()
+        found = keywords_by_split(clotho, Path(keywords).expanduser())
+        # A download that fails should do so now, and not after an hour of training.
+        for model in on_clotho.SENTENCE_MODEL, on_clotho.JUDGE_MODEL:
+            sentence_files.find(model)
+        _write_project(folder, on_clotho.project_files(clotho, found))
+        write_features(found, folder / on_clotho.FEATURES_FOLDER)
+        shares, results = on_clotho.SHARES, on_clotho.results
+    elif esc50 is not None:
+        files = on_esc50.encoder_files if encoders else on_esc50.project_files
+        _write_project(folder, files(Path(esc50).expanduser()))
+        results = on_esc50.encoder_results if encoders else on_esc50.results
     else:
-        files = esc50_project.project_files(Path(esc50))
-        experiment = _Experiment(files, finish=run.finish_scene_study)
-    folder = Path(folder)
-    _write_project({folder / name: text for name, text in experiment.files.items()})
-    if experiment.store_features:
-        experiment.store_features(folder / clotho_project.FEATURES_FOLDER)
-    config = folder / experiment.models_file
-    _train_on_two_cores(config, experiment.shares, device)
-    train(config=config, device=device, checkpoint_minutes=1)
-    return _run(experiment, folder, device)
-
-
-def _on_keywords(clotho: Path, folder: Path) -> _Experiment:
-    keywords = keywords_by_split(clotho, folder)
-    # A download that fails should do so now, and not after an hour of training.
-    for model in clotho_project.SENTENCE_MODEL, clotho_project.JUDGE_MODEL:
-        sentence_files.find(model)
-    files, store = clotho_project.project_files(clotho, keywords), partial(write_features, keywords)
-    return _Experiment(files, clotho_project.SHARES, run.finish_keyword_study, store)
+        _write_project(folder, demo_project.project_files())
+        shares = demo_project.SHARES
+    all_models = folder / (ALL_MODELS_FILE if results else PROJECT_FILE)
+    _train_on_two_cores(all_models, shares, device)
+    train(config=all_models, device=device, checkpoint_minutes=1)
+    return _decode(all_models, results, device)
 
 
 def _train_on_two_cores(config: Path, shares: Sequence[Sequence[str]], device: str) -> None:
@@ -178,7 +154,8 @@ def _train_on_two_cores(config: Path, shares: Sequence[Sequence[str]], device: s
             log.warning("%s", line.removeprefix(_WARNING).strip())
 
 
-def _write_project(files: Mapping[Path, str]) -> None:
+def _write_project(folder: Path, texts: Mapping[str, str]) -> None:
+    files = {folder / name: text for name, text in texts.items()}
     for path, text in files.items():
         if path.exists() and read_text(path).splitlines() != text.splitlines():
             raise AacselError(
@@ -189,37 +166,30 @@ def _write_project(files: Mapping[Path, str]) -> None:
         write_text(path, text)
 
 
-def _run(experiment: _Experiment, folder: Path, device: str) -> DemoResult:
+def _decode(all_models: Path, results: _Results | None, device: str) -> DemoResult:
     """Both of the paper's tables for a trained project that has validation and test data."""
-    project = read_project(folder / PROJECT_FILE)
+    project = read_project((folder := all_models.parent) / PROJECT_FILE)
     with Loader(Processes(device)) as loader:
         selector = open_selector(project, loader)
         if (test := selector.test) is None:
             raise AacselError(f"{project.path}: has no test data.")
-        has_audio = experiment.store_features is None
-        if has_audio:
-            _export(test.split, folder)
         ensembles = {}
         with progress.task("Decoding ensembles", len(project.ensembles)) as advance:
             for name, entry in project.ensembles.items():
                 ensembles[name] = selector.select(entry, name)
                 advance()
-        members = list(selector.members.values())
-        if experiment.models_file != PROJECT_FILE:
-            members = project_members(read_project(folder / experiment.models_file), loader)
+        members = project_members(read_project(all_models), loader)
         said = {member.name: member.captions(test.split) for member in members}
-        scorer = test.scorer
+        scorer, page, study = test.scorer, None, None
         deaf = {name: scorer.score(_shuffled(own)).scores["cider_d"] for name, own in said.items()}
-        result = DemoResult(folder, compare(scorer, said), ensembles, deaf)
-        decoded = run.Decoded(project, selector, test, said, ensembles)
-        found = experiment.finish(decoded) if experiment.finish else None
-        if has_audio:
+        if results:
+            study = results(Decoded(project, selector, said, ensembles), test.split.references)
+            study.save(folder)
+        if not any(clip.features for clip in test.split.clips):
+            _export(test.split, folder)
             output = folder / DEFAULT_OUTPUT
-            page = write_selected_report(selector, ensembles, output, _REPORT_AUDIO_MB)
-            result = replace(result, report=page.path)
-    if isinstance(found, Study):
-        return replace(result, study=found)
-    return replace(result, encoders=found)
+            page = write_selected_report(selector, ensembles, output, _REPORT_AUDIO_MB).path
+    return DemoResult(folder, compare(scorer, said), ensembles, deaf, page, study)
 
 
 def _shuffled(captions: Mapping[str, str]) -> dict[str, str]:

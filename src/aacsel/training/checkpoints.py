@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from aacsel.api import AacselError
-from aacsel.models.card import CARD_FILE, WEIGHTS_FILE, read_card, write_card
+from aacsel.models.card import BACKEND, CARD_FILE, MODEL_FILES, WEIGHTS_FILE, read_card, write_card
 from aacsel.support import settings
 from aacsel.support.files import read_text, remove_leftovers, replacing, sha256, write_text
 from aacsel.support.formats import check_format
@@ -98,8 +98,9 @@ class Checkpoints:
                 if not scratch.exists():
                     shutil.copyfile(source / name, scratch)
         # A whole model's files beside an adapter's would leave in doubt which one to load.
-        former = card_if_any(folder).get("files", ())
-        for path in (folder / name for name in former if name not in files):
+        card = card_if_any(folder)
+        former = card.get("files", MODEL_FILES if card.get("backend") == BACKEND else ())
+        for path in (folder / name for name in former if name not in (*files, CARD_FILE)):
             if path.parent.resolve().is_relative_to(folder.resolve()):
                 path.unlink(missing_ok=True)
         write_card(folder, **{**read_card(source), **details, "files": files})
@@ -162,6 +163,8 @@ class Checkpoints:
             model.save(scratch)
             written = card_if_any(scratch)
             write_card(scratch, **{**written, **card})
+            for weights in scratch.glob("*.safetensors"):  # They are written as private files.
+                shutil.copymode(scratch / CARD_FILE, weights)
             if not state.finished:
                 with replacing(scratch / _OPTIMIZER_FILE) as file:
                     tensors = {name: value.cpu().contiguous() for name, value in optimizer.items()}

@@ -120,23 +120,13 @@ class Recipe:
         """A file at `path` that gives this recipe, whatever the defaults are by then."""
         import tomlkit
 
-        def table(values: Mapping[str, Any]) -> dict[str, Any]:
-            """TOML has no null. `false` turns off what is on by default, and the rest is unset."""
-            off = {key: False for key in _ON_BY_DEFAULT if values.get(key, True) is None}
-            return {
-                key: item(one) for key, one in values.items() if one not in (None, [], {})
-            } | off
-
-        def item(value: Any) -> Any:
-            if isinstance(value, dict):
-                return table(value)
-            return [*map(item, value)] if isinstance(value, list) else value
-
         record = self.record()  # Its stages state their lengths, so it implies no other.
         if isinstance(init := self.start.init, Path) and is_public_name(record["init"]):
             record["init"] = f"./{record['init']}"
         unused = ("preset", "encoder", "bart") if init else ("lora",)
-        return tomlkit.dumps(table({key: record[key] for key in record if key not in unused}))
+        return tomlkit.dumps(
+            _without_nulls({key: record[key] for key in record if key not in unused})
+        )
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, DataSource):
@@ -155,6 +145,14 @@ class Recipe:
             same_drive = value.anchor == here.anchor
             return Path(os.path.relpath(value, here) if same_drive else value).as_posix()
         return value
+
+
+def _without_nulls(value: Any) -> Any:
+    """TOML has none. `false` turns off what is on by default, and the rest stays unset."""
+    if not isinstance(value, dict):
+        return [*map(_without_nulls, value)] if isinstance(value, list) else value
+    kept = {key: _without_nulls(one) for key, one in value.items() if one not in (None, [], {})}
+    return kept | {key: False for key in _ON_BY_DEFAULT if value.get(key, True) is None}
 
 
 def read_recipe(
@@ -283,7 +281,7 @@ class _Layers:
         if encoder := table.get("pretrained_encoder"):
             top["pretrained_encoder"] = _name_or_path(str(encoder), top["pretrained_encoder"])
         init = table.get("init")
-        if isinstance(init, str) and not top["init"].exists() and is_public_name(init, base):
+        if isinstance(init, str) and is_public_name(init, base) and not (base / init).exists():
             top["init"] = init.strip()
 
     def add_implied_stages(self) -> bool:

@@ -13,6 +13,7 @@ from aacsel.api.errors import EstimateWarning
 from aacsel.scoring import catalog
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import Scorer
+from aacsel.support.spelling import setting
 from aacsel.training.stages import Scst
 
 
@@ -36,9 +37,10 @@ class Reward:
                 end_token=stage.reward_end_token,
             )
         except AacselError as error:
-            raise AacselError(
-                f"[scst] reward: {error}".replace("--scorer auto", 'scorer = "auto" under [scst]')
-            ) from error
+            in_recipe = str(error).replace(
+                setting("scorer", "auto"), 'scorer = "auto" under [scst]'
+            )
+            raise AacselError(f"[scst] reward: {in_recipe}") from error
 
     def __call__(
         self, texts: Sequence[str], ended: Sequence[bool], clips: Sequence[int]

@@ -48,7 +48,7 @@ class Synonyms:
     share: float = 0.5
     """The most captions that get one noun replaced. The paper's is 8 of 16."""
     source: Literal["builtin", "wordnet"] = "builtin"
-    keep: float = 0.8
+    keep: float = 0.9
     """The share of its uses that every noun keeps, lest a model learn to prefer the synonym."""
 
     def __post_init__(self) -> None:

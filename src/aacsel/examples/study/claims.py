@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,13 +16,12 @@ from aacsel.scoring.comparison import DEFAULT_RESAMPLES
 Verdict = Literal["held", "not held", "too close to tell"]
 PerClip = Mapping[str, Mapping[str, NDArray[np.float64]]]
 """By system, then by metric: one score per test clip."""
-Mask = NDArray[np.bool_]
 
 RULE = (
     "Each comparison is a difference between mean scores on the same test clips, with its 95% "
-    "paired bootstrap interval. A claim held if every one of its intervals lies wholly on the "
-    "claimed side of zero, and did not hold if any of them has no part on that side. Otherwise it "
-    "is too close to tell."
+    "paired bootstrap interval. A side with several systems is their mean. A claim held if every "
+    "one of its intervals lies wholly on the claimed side of zero, and did not hold if any of them "
+    "has no part on that side. Otherwise it is too close to tell."
 )
 
 
@@ -30,12 +29,13 @@ RULE = (
 class Comparison:
     """The claim that `metric` is higher, or else lower, for `systems` than for `against`."""
 
-    description: str
     metric: str
     systems: Sequence[str]
     against: Sequence[str]
     higher: bool = True
-    only_overlapping: bool = False
+
+    def __str__(self) -> str:
+        return f"{' '.join(self.systems)} − {' '.join(self.against)}"
 
 
 @dataclass(frozen=True)
@@ -56,54 +56,47 @@ Claims = Mapping[str, Sequence[Comparison]]
 
 
 def pair(metric: str, system: str, against: str, *, higher: bool = True) -> Comparison:
-    return Comparison(f"{system} − {against}", metric, [system], [against], higher)
+    return Comparison(metric, [system], [against], higher)
 
 
-def gets_both(rl: Sequence[str], mixed: str = MIXED, no_rl: str = PAPER[0]) -> list[Comparison]:
+def pairs(metric: str, others: Mapping[str, str], *, higher: bool = True) -> Comparison:
+    """`others` has what each system is compared with."""
+    return Comparison(metric, [*others], [*others.values()], higher)
+
+
+def gets_both(rl: Collection[str], mixed: str = MIXED, no_rl: str = PAPER[0]) -> list[Comparison]:
     """Higher scores than the ensemble without RL, and fewer broken captions than `rl` models."""
-    against = rl[0] if len(rl) == 1 else f"the {len(rl)} RL models"
-    return [
-        pair("spider", mixed, no_rl),
-        pair("spider_fl", mixed, no_rl),
-        Comparison(f"{mixed} − {against}", "fer", [mixed], rl, higher=False),
-    ]
+    fewer_broken = Comparison("fer", [mixed], [*rl], higher=False)
+    return [pair("spider", mixed, no_rl), pair("spider_fl", mixed, no_rl), fewer_broken]
 
 
-def paper_claims(
-    starts: Mapping[str, str], synonyms: Mapping[str, str], rival_ratio: str
-) -> Claims:
-    """`starts` has each RL model's start, and `synonyms` the twin of each model that has them.
+def paper_claims(starts: Mapping[str, str], twins: Mapping[str, str], rival_ratio: str) -> Claims:
+    """`starts` has each RL model's start, and `twins` that of each model with synonyms.
 
     `rival_ratio` is the best of the sweep's other ensembles on the validation clips.
     """
-    rl, twins = ([*starts], [*starts.values()]), ([*synonyms], [*synonyms.values()])
-    after_rl = f"the {len(starts)} RL models − their starts"
-    with_synonyms = f"the {len(synonyms)} models with them − their twins"
     return {
-        "Synonyms help a little": [Comparison(with_synonyms, "spider", *twins)],
-        "SCST raises SPIDEr": [Comparison(after_rl, "spider", *rl)],
-        "SCST breaks sentences": [Comparison(after_rl, "fer", *rl)],
-        "A 4:1 ensemble gets both": gets_both([*starts]),
+        "Synonyms help a little": [pairs("spider", twins)],
+        "SCST raises SPIDEr": [pairs("spider", starts)],
+        "SCST breaks sentences": [pairs("fer", starts)],
+        "SCST lowers SPIDEr-FL": [pairs("spider_fl", starts, higher=False)],
+        "RL members raise an ensemble's SPIDEr": [Comparison("spider", PAPER[1:], PAPER[:1])],
+        "A 4:1 ensemble gets both": gets_both(starts),
         "4:1 is the best ratio": [pair("spider_fl", MIXED, rival_ratio)],
     }
 
 
-def evaluate_claims(
-    claims: Claims, scores: PerClip, overlapping: Mask | None = None
-) -> list[Finding]:
-    findings = []
-    for claim, comparisons in claims.items():
-        evidence = [measure(comparison, scores, overlapping) for comparison in comparisons]
-        findings.append(Finding(claim, _verdict(evidence), evidence))
-    return findings
+def evaluate_claims(claims: Claims, scores: PerClip) -> list[Finding]:
+    evidence = {claim: [measure(one, scores) for one in claims[claim]] for claim in claims}
+    return [Finding(claim, _verdict(found), found) for claim, found in evidence.items()]
 
 
-def measure(comparison: Comparison, scores: PerClip, overlapping: Mask | None = None) -> Difference:
+def measure(comparison: Comparison, scores: PerClip) -> Difference:
     ours, theirs = (
         np.mean([scores[name][comparison.metric] for name in side], axis=0)
         for side in (comparison.systems, comparison.against)
     )
-    gaps = (ours - theirs)[overlapping] if comparison.only_overlapping else ours - theirs
+    gaps = ours - theirs
     (totals,) = resampled_totals([gaps[:, None]], DEFAULT_RESAMPLES, seed=0)
     return Difference(comparison, float(gaps.mean()), interval(totals[:, 0] / len(gaps)))
 

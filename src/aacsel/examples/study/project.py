@@ -1,4 +1,4 @@
-"""What every study's project holds: its files' names, and the paper's ensembles."""
+"""The files of a project that the demo or a study writes, and the ensembles that they share."""
 
 from __future__ import annotations
 
@@ -7,20 +7,25 @@ from typing import Any
 
 import tomlkit
 
-from aacsel.examples.demo_project import PAPER_ENSEMBLES, PLAIN_SCST
+from aacsel.project import PROJECT_FILE, RECIPE_FILE
 
 ALL_MODELS_FILE = "all-models.toml"
 CAPTIONS_FOLDER = "captions"
 MIXED, GUARDED, SWEEP, GREEDY = "ratio-4-1", "paper-7-guard", "sweep", "greedy"
 LOG_SUFFIX = "-log"
-PAPER = tuple(f"paper-{number}" for number in range(1, 8))
+Tables = dict[str, dict[str, Any]]
+PAPER_ENSEMBLES: Tables = {
+    "paper-1": {"strategy": "no-rl"},
+    "paper-2": {"strategy": "top-k", "k": 5, "by": "spider"},
+    "paper-3": {"strategy": "top-k", "k": 5, "by": "spider_fl"},
+    "paper-4": {"strategy": "exclude-lowest", "n": 1, "by": ["spider", "spider_fl"]},
+    "paper-5": {"strategy": "top-k", "k": 6, "by": "spider"},
+    "paper-6": {"strategy": "top-k", "k": 6, "by": "spider_fl"},
+    "paper-7": {"strategy": "all"},
+}
+PAPER = tuple(PAPER_ENSEMBLES)
 # The rule and the guard are spelt out, so that no default decides what is compared.
 PLAIN_DECODING = {"average": "probabilities", "guard": False}
-Tables = dict[str, dict[str, Any]]
-
-
-def ratio_name(ratio: str) -> str:
-    return f"ratio-{ratio.replace(':', '-')}"
 
 
 def toml_text(comment: str, **tables: Any) -> str:
@@ -33,32 +38,49 @@ def inline(**values: Any) -> tomlkit.items.InlineTable:
     return table
 
 
-def model_table(name: str) -> dict[str, Any]:
-    folder = f"models/{name}"
-    test = f"{CAPTIONS_FOLDER}/{name}.json"
-    files = {"validation": f"{folder}/preds-validation.json", "test": test}
-    return {"path": folder, "predictions": files}
+def stage(data: Any, steps: int, learning_rate: float, **settings: Any) -> dict[str, Any]:
+    rate = {"learning_rate": learning_rate, "schedule": "cosine"}
+    return {"data": data, "steps": steps, **rate, **settings}
 
 
-def plain_scst() -> dict[str, Any]:
-    return dict(tomlkit.parse(PLAIN_SCST))
+# The paper does not say whether its reward counts the end token. Leaving that out is a known cause
+# of its broken endings.
+PLAIN_SCST = {"reward": inline(cider_d=1), "reward_end_token": False, "anchor": False}
+PLAIN_SCST |= {"temperature": 1.0, "samples": 4, "baseline": "greedy"}
 
 
-def paper_ensembles() -> Tables:
-    """The seven of its Table 2, and the ratio that it recommends."""
-    tables = tomlkit.parse(PAPER_ENSEMBLES).unwrap()["ensembles"]
-    tables[MIXED] = {"strategy": "rl-ratio", "ratio": "4:1"}
-    return {name: entry | PLAIN_DECODING for name, entry in tables.items()}
+def study_files(
+    recipes: Mapping[str, str], members: list[str], ensembles: Tables, **common: Any
+) -> dict[str, str]:
+    """The text of each file by its path. Of the models, only `members` join the ensembles."""
 
+    def model(name: str) -> dict[str, Any]:
+        files = f"models/{name}/preds-validation.json", f"{CAPTIONS_FOLDER}/{name}.json"
+        return {"path": f"models/{name}", "predictions": inline(validation=files[0], test=files[1])}
 
-def by_log_probabilities(tables: Mapping[str, dict[str, Any]]) -> Tables:
-    logs = {"average": "log-probabilities"}
-    return {name + LOG_SUFFIX: entry | logs for name, entry in tables.items()}
-
-
-def further_ensembles() -> Tables:
     return {
+        PROJECT_FILE: toml_text(
+            "Every ensemble that the study decodes, and their members.",
+            **common,
+            models={name: model(name) for name in members},
+            ensembles=ensembles,
+        ),
+        ALL_MODELS_FILE: toml_text(
+            "Every model that the study trains, also those that join no ensemble.",
+            **common,
+            models={name: model(name) for name in recipes},
+        ),
+        **{f"models/{name}/{RECIPE_FILE}": recipe for name, recipe in recipes.items()},
+    }
+
+
+def study_ensembles() -> Tables:
+    """The seven of the paper's Table 2, the ratio that it recommends, and their rivals."""
+    paper = PAPER_ENSEMBLES | {MIXED: {"strategy": "rl-ratio", "ratio": "4:1"}}
+    paper = {name: entry | PLAIN_DECODING for name, entry in paper.items()}
+    return paper | {
+        MIXED + LOG_SUFFIX: paper[MIXED] | {"average": "log-probabilities"},
         SWEEP: {"strategy": "rl-ratio", "sweep": True, **PLAIN_DECODING},
-        GUARDED: paper_ensembles()["paper-7"] | {"guard": True},
+        GUARDED: paper["paper-7"] | {"guard": True},
         GREEDY: {"strategy": "greedy", "by": "spider_fl", **PLAIN_DECODING, "guard": True},
     }

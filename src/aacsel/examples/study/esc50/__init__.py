@@ -1,1 +1,0 @@
-"""The study on scenes of real recordings, whose captions are generated."""
