@@ -12,7 +12,7 @@ import numpy as np
 
 import aacsel
 from aacsel.scoring import bootstrap
-from aacsel.scoring.comparison import DEFAULT_RESAMPLES, SIGNIFICANCE
+from aacsel.scoring.score_report import DEFAULT_RESAMPLES, SIGNIFICANCE
 
 
 def main():

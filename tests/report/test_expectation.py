@@ -7,7 +7,7 @@ import pytest
 
 import aacsel
 from aacsel.report.expectation import expectation
-from aacsel.scoring.comparison import Difference
+from aacsel.scoring.score_report import Difference
 from caption_pools import made_up_pool, write_pool
 
 ACCURACIES = dict.fromkeys("abcd", 0.7)

@@ -43,7 +43,7 @@ def compare(
     """Show where two systems differ: by metric, clip and sound."""
     given = {name: value for name, value in locals().items() if name != "as_json"}
     import aacsel
-    from aacsel.report.contrast import comparison_view, failure
+    from aacsel.report.comparison import comparison_view, failure
     from aacsel.report.tables import printable
 
     comparison = aacsel.compare(**given)

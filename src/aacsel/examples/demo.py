@@ -26,8 +26,8 @@ from aacsel.examples.study.project import ALL_MODELS_FILE
 from aacsel.examples.study.results import Decoded, Study
 from aacsel.models.card import is_trained
 from aacsel.project import PROJECT_FILE, read_project
-from aacsel.scoring.comparison import ScoreReport, compare
 from aacsel.scoring.metrics import sentence_files
+from aacsel.scoring.score_report import ScoreReport, compare
 from aacsel.selection.result import Selection
 from aacsel.support import progress
 from aacsel.support.devices import pick_device

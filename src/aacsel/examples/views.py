@@ -8,7 +8,7 @@ from aacsel.report.scores import ESTIMATE_NOTE, score_cells
 from aacsel.report.selections import method_words, score_columns
 from aacsel.report.tables import Block, Table, number
 from aacsel.scoring.catalog import label
-from aacsel.scoring.comparison import ScoreReport
+from aacsel.scoring.score_report import ScoreReport
 from aacsel.selection.result import Selection
 
 

@@ -12,7 +12,7 @@ from aacsel.api import AacselError
 from aacsel.data.split import TEST, Split
 from aacsel.project import EnsembleEntry
 from aacsel.scoring.catalog import label
-from aacsel.scoring.comparison import SystemResult, rank_key
+from aacsel.scoring.score_report import SystemResult, rank_key
 from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
 from aacsel.selection.leaderboards import Board, Entry, leaderboards

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from aacsel.report.tables import Block, Table
-from aacsel.scoring.comparison import ScoreReport
+from aacsel.scoring.score_report import ScoreReport
 from aacsel.scoring.sounds.errors import SoundErrors
 
 MOST_INSTEAD = 3

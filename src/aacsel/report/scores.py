@@ -20,8 +20,8 @@ from aacsel.report.tables import (
 )
 from aacsel.report.wording import WORDING_COLUMNS, wording_cells, wording_table
 from aacsel.scoring.catalog import MEANING_SCORES, label, lower_is_better
-from aacsel.scoring.comparison import Difference, ScoreReport, SystemResult
 from aacsel.scoring.details import FLAGS, detail_text, reason_name
+from aacsel.scoring.score_report import Difference, ScoreReport, SystemResult
 from aacsel.support import settings
 from aacsel.support.settings import counted
 

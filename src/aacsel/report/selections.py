@@ -14,7 +14,7 @@ from aacsel.report.scores import estimate_note, score_cells
 from aacsel.report.tables import Block, Table, marked, number
 from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import STANDARD_SCORES, label
-from aacsel.scoring.comparison import headline, rank_key
+from aacsel.scoring.score_report import headline, rank_key
 from aacsel.selection.result import Selection
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting

@@ -1,227 +1,179 @@
-"""Scores of one or more systems on the same clips, with intervals and paired tests."""
+"""Where two systems differ: on each metric, on single clips, and by sound."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from aacsel.scoring import catalog
+from aacsel.scoring.details import Detail
+from aacsel.scoring.score_report import ScoreReport, SystemResult
+from aacsel.scoring.sounds.errors import SoundErrors
 
-from aacsel.api import AacselError, Clip
-from aacsel.scoring import bootstrap, catalog
-from aacsel.scoring.scorer import Flag, Scorer, SystemScores
-from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
-from aacsel.scoring.wording import Wording
-from aacsel.support import settings
-from aacsel.support.settings import counted
-from aacsel.support.spelling import setting
-
-log = logging.getLogger(__name__)
-
-DEFAULT_RESAMPLES = 2000
-MAX_RESAMPLES = 1_000_000
-SIGNIFICANCE = 0.05
-_FEWEST_FOR_ERRORS = 500
+_DIGITS = 12  # Beyond these, a difference is rounding noise.
 
 
 @dataclass(frozen=True)
-class Difference:
-    """A system's score minus the baseline's."""
-
+class MetricChange:
+    a: float
+    b: float
     difference: float
-    interval: tuple[float, float]
-    p_value: float
-    """Corrected for the number of systems, and for picking the baseline if it was picked."""
-    significant: bool
+    """B minus A."""
+    interval: tuple[float, float] | None = None
+    """The paired 95% interval. None without resamples, as is `p_value`."""
+    p_value: float | None = None
+    significant: bool = False
+
+
+@dataclass(frozen=True)
+class ScoredCaption:
+    caption: str
+    score: float
+    flag: str | None
+    """Why it is flagged as broken, if it is."""
+    details: Mapping[str, Detail]
+
+
+@dataclass(frozen=True)
+class ClipChange:
+    clip: str
+    difference: float
+    """B minus A."""
+    a: ScoredCaption
+    b: ScoredCaption
+    references: Sequence[str]
+
+
+@dataclass(frozen=True)
+class SoundChange:
+    sound: str
+    a: SoundErrors
+    b: SoundErrors
+    difference: float | None
+    """The mean of B minus A over the clips that have the sound. None if no clip has it."""
+
+    @property
+    def size(self) -> int:
+        """By how many clips its counts differ."""
+        a, b = self.a, self.b
+        return abs(len(b.named) - len(a.named)) + abs(len(b.added) - len(a.added))
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"sound": self.sound, "clips": len(self.a.clips), "difference": self.difference}
+        return head | {"a": self.a.to_json(), "b": self.b.to_json()}
 
 
 @dataclass(frozen=True, eq=False)
-class SystemResult(SystemScores):
-    name: str
-    intervals: Mapping[str, tuple[float, float]]
-    versus_baseline: Mapping[str, Difference]
-    errors: Sequence[SoundErrors] | None = None
-    """By sound, where they were asked for."""
+class Comparison:
+    """B against A. Clips and sounds go by the metric `by`."""
+
+    report: ScoreReport
+    """Of A and then B, with A as the baseline, and with errors by sound."""
+    most_clips: int
+    fail_below: float | None = None
+
+    def __repr__(self) -> str:
+        mark = "≈" if self.by in self.report.estimated else ""
+        change = f"{self.by} {mark}{self.differences[self.by].difference:+.3f}"
+        return f"<Comparison of {self.b.name} with {self.a.name}: {change}>"
 
     @property
-    def fault_metric(self) -> str:
-        """Where one verdict is shown beside a caption: `broken` if it is scored, else `fer`."""
-        return "broken" if "broken" in self.scores else "fer"
+    def by(self) -> str:
+        return self.report.ranked_by
 
     @property
-    def faults(self) -> Sequence[Flag]:
-        """What `fault_metric` flags."""
-        return self.flagged_by(self.fault_metric)
+    def a(self) -> SystemResult:
+        return self.report.systems[0]
+
+    @property
+    def b(self) -> SystemResult:
+        return self.report.systems[1]
 
     @cached_property
-    def wording(self) -> Wording:
-        return Wording.of(self.captions.values())
+    def differences(self) -> Mapping[str, MetricChange]:
+        changes = {}
+        for metric, a in self.a.scores.items():
+            b, test = self.b.scores[metric], self.b.versus_baseline.get(metric)
+            changes[metric] = MetricChange(a, b, **asdict(test) if test else {"difference": b - a})
+        return changes
 
-    def __repr__(self) -> str:
-        # Only its report knows which scores are estimates, and CIDEr-D never is one.
-        exact = f": cider_d={self.scores['cider_d']:.3f}" if "cider_d" in self.scores else ""
-        return f"<SystemResult of {self.name} on {counted(len(self.captions), 'clip')}{exact}>"
+    @cached_property
+    def _sign(self) -> int:
+        return -1 if catalog.lower_is_better(self.by) else 1
 
-    def to_json(self, estimated: Sequence[str]) -> dict[str, Any]:
-        details = ((clip, self.details_at(row)) for row, clip in enumerate(self.captions))
-        found = {
-            "name": self.name,
-            "clips": len(self.captions),
-            "scores": dict(self.scores),
-            "intervals": {name: list(ends) for name, ends in self.intervals.items()},
-            "estimated": list(estimated),
-            "flagged": list(map(asdict, self.flags)),
-            "details": {clip: own for clip, own in details if own},
-            "versus_baseline": {name: asdict(gap) for name, gap in self.versus_baseline.items()},
-            "wording": asdict(self.wording),
-        }
-        if "broken" in self.scores:
-            found["broken"] = list(map(asdict, self.broken))
-        if self.errors is not None:
-            found["errors"] = [errors.to_json() for errors in self.errors]
-        return found
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreReport:
-    signature: str
-    systems: Sequence[SystemResult]
-    """In the order given."""
-    estimated: Sequence[str]
-    """The scores that rest on an estimate."""
-    absent: Mapping[str, str]
-    """Standard scores that could not be had, each with how to get it."""
-    ranked_by: str
-    baseline: str | None
-    picked: bool = False
-    """Whether the tests allow for a baseline that was picked on these clips."""
-    notes: Sequence[str] = ()
-    """Sentences that go under its table."""
-    named: Sequence[str] = ()
-    """The scores that the user asked for by name, which no table leaves out."""
-    references: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def __repr__(self) -> str:
-        best, several = self.ranked()[0], len(self.systems) > 1
-        clips = counted(len(best.captions), "clip")
-        what = f"{len(self.systems)} systems on {clips}; best {best.name}"
-        scores = catalog.brief(best.scores, self.estimated, self.ranked_by)
-        return f"<ScoreReport of {what if several else f'{best.name} on {clips}'}: {scores}>"
+    def gain(self, difference: float) -> float:
+        """A difference on `by`, which is then positive where B is the better."""
+        return self._sign * round(difference, _DIGITS)
 
     @property
-    def test(self) -> str:
-        """The test's name, for a note under a table."""
-        correction = "corrected for picking the best" if self.picked else "Holm-corrected"
-        return f"paired bootstrap, {correction}"
+    def failed(self) -> bool:
+        """Whether B is worse than A by more than `fail_below`."""
+        gain = self.gain(self.differences[self.by].difference)
+        return self.fail_below is not None and -gain > round(self.fail_below, _DIGITS)
 
-    def ranked(self) -> list[SystemResult]:
-        return sorted(self.systems, key=lambda s: rank_key(self.ranked_by, s.scores, s.name))
+    @cached_property
+    def clips(self) -> Sequence[ClipChange]:
+        """Every clip, in the order of the references."""
+        references = self.report.references
+        sides = zip(references, self._captions(self.a), self._captions(self.b), strict=True)
+        return [ClipChange(clip, b.score - a.score, a, b, references[clip]) for clip, a, b in sides]
+
+    def _captions(self, system: SystemResult) -> list[ScoredCaption]:
+        flags = {flag.clip: flag.reason for flag in system.faults}
+        scored = zip(system.captions.items(), system.per_clip[self.by].tolist(), strict=True)
+        return [
+            ScoredCaption(text, score, flags.get(clip), system.details_at(row))
+            for row, ((clip, text), score) in enumerate(scored)
+        ]
+
+    @property
+    def clip_counts(self) -> dict[str, int]:
+        """On how many clips B is `better`, `worse` and the `same`."""
+        gains = [self.gain(clip.difference) for clip in self.clips]
+        better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
+        return {"better": better, "worse": worse, "same": len(gains) - better - worse}
+
+    @property
+    def gained(self) -> list[ClipChange]:
+        """The clips on which B gains most, the largest gain first."""
+        return self._largest(1)
+
+    @property
+    def lost(self) -> list[ClipChange]:
+        return self._largest(-1)
+
+    def _largest(self, direction: int) -> list[ClipChange]:
+        moved = [clip for clip in self.clips if direction * self.gain(clip.difference) > 0]
+        moved.sort(key=lambda clip: (-abs(self.gain(clip.difference)), clip.clip))
+        return moved[: self.most_clips]
+
+    @cached_property
+    def sounds(self) -> Sequence[SoundChange]:
+        """Those whose counts differ most come first."""
+        by_clip = {clip.clip: clip.difference for clip in self.clips}
+        changes = []
+        for a, b in zip(self.a.errors or (), self.b.errors or (), strict=True):
+            mean = sum(by_clip[clip] for clip in a.clips) / len(a.clips) if a.clips else None
+            changes.append(SoundChange(a.sound, a, b, mean))
+        return sorted(changes, key=lambda change: -change.size)
 
     def to_json(self) -> dict[str, Any]:
         return {
             "format": 1,
-            "signature": self.signature,
-            "by": self.ranked_by,
-            "baseline": self.baseline,
-            "absent": dict(self.absent),
-            "systems": [system.to_json(self.estimated) for system in self.systems],
+            "signature": self.report.signature,
+            "a": self.a.name,
+            "b": self.b.name,
+            "clips": len(self.clips),
+            "by": self.by,
+            "fail_below": self.fail_below,
+            "failed": self.failed,
+            "estimated": list(self.report.estimated),
+            "absent": dict(self.report.absent),
+            "differences": {metric: asdict(one) for metric, one in self.differences.items()},
+            "clip_counts": self.clip_counts,
+            "gained": list(map(asdict, self.gained)),
+            "lost": list(map(asdict, self.lost)),
+            "sounds": [change.to_json() for change in self.sounds],
         }
-
-
-def rank_key(metric: str, scores: Mapping[str, float], name: str) -> tuple[float, str]:
-    """Sorts the best first, and ties by name."""
-    sign = 1 if catalog.lower_is_better(metric) else -1
-    return sign * round(scores[metric], 12), name
-
-
-def headline(scores: Sequence[str]) -> str:
-    """The score that systems are ranked by, unless the user names one."""
-    leading = ("fidelity", "fense", "spider_fl", "spider", "cider_d")
-    return next((name for name in leading if name in scores), scores[0])
-
-
-def compare(
-    scorer: Scorer,
-    systems: Mapping[str, Mapping[str, str]],
-    *,
-    by: str | None = None,
-    baseline: str | None = None,
-    picked: bool = False,
-    resamples: int = DEFAULT_RESAMPLES,
-    seed: int = 0,
-    errors_on: Sequence[Clip] = (),
-) -> ScoreReport:
-    """Score each system's captions, and test each against `baseline` or else the best by `by`.
-
-    `picked` says that the `baseline` was chosen for its scores on these same clips.
-    Given the scorer's clips as `errors_on`, each system also gets its errors by sound.
-    """
-    if baseline is not None and baseline not in systems:
-        raise AacselError(settings.unknown("baseline", baseline, systems))
-    if not 0 <= resamples <= MAX_RESAMPLES or not 0 <= seed < 2**32:
-        raise AacselError(f"Use 0 to {MAX_RESAMPLES:,} resamples and a seed from 0 to 2^32 - 1.")
-    scored = {name: scorer.score(captions) for name, captions in systems.items()}
-    ranked_by = by or headline(scorer.plan.scores)
-    # Two systems make one pair, whichever of them is the baseline.
-    picked = (picked or baseline is None) and len(systems) > 2
-    signature = scorer.signature
-    samples: dict[str, dict[str, NDArray[np.float64]]] = {name: {} for name in scored}
-    differences: dict[str, dict[str, Difference]] = {}
-    # One clip resamples to itself, which would look like certainty.
-    if resamples and len(scorer.clips) > 1:
-        # A standard error from a handful of resamples could be near zero by chance.
-        resamples = max(resamples, _FEWEST_FOR_ERRORS) if picked else resamples
-        signature += f"|bootstrap:{resamples}|seed:{seed}"
-        # By name, so that the order of a file's rows does not move an interval.
-        by_name = sorted(range(len(scorer.clips)), key=scorer.clips.__getitem__)
-        statistics = [system.statistics[by_name] for system in scored.values()]
-        totals = bootstrap.resampled_totals(statistics, resamples, seed)
-        samples = dict(zip(scored, map(scorer.aggregate, totals), strict=True))
-        if len(scored) > 1:
-            scores = {name: system.scores for name, system in scored.items()}
-            baseline = baseline or min(scored, key=lambda n: rank_key(ranked_by, scores[n], n))
-            picked_on = len(scorer.clips) if picked else None
-            differences = _differences(scores, samples, baseline, picked_on)
-            if not picked and (len(scored) - 1) / (resamples + 1) >= SIGNIFICANCE:
-                fix = setting("resamples")
-                log.warning("Too few resamples for any test to be significant. Raise %s.", fix)
-    errors = errors_by_sound(systems, errors_on, scorer.sentence_model) if errors_on else {}
-    results = [
-        SystemResult(
-            **vars(system),
-            name=name,
-            intervals={score: bootstrap.interval(drawn) for score, drawn in samples[name].items()},
-            versus_baseline=differences.get(name, {}),
-            errors=errors.get(name),
-        )
-        for name, system in scored.items()
-    ]
-    tested = baseline if differences else None
-    absent = scorer.plan.absent
-    return ScoreReport(signature, results, scorer.estimated, absent, ranked_by, tested, picked)
-
-
-def _differences(
-    scores: Mapping[str, Mapping[str, float]],
-    samples: Mapping[str, Mapping[str, NDArray[np.float64]]],
-    baseline: str,
-    picked_on: int | None,
-) -> dict[str, dict[str, Difference]]:
-    """`picked_on` is the number of clips, if the baseline was picked on them."""
-    others: dict[str, dict[str, Difference]] = {name: {} for name in scores if name != baseline}
-    for metric, base in scores[baseline].items():
-        gaps = [scores[name][metric] - base for name in others]
-        spreads = [samples[name][metric] - samples[baseline][metric] for name in others]
-        if picked_on:
-            names = [baseline, *others]
-            own, drawn = (np.array([one[n][metric] for n in names]) for one in (scores, samples))
-            p_values = bootstrap.all_pairs_p_values(own, drawn, picked_on)
-        else:
-            p_values = bootstrap.holm(list(map(bootstrap.paired_p_value, gaps, spreads)))
-        for name, gap, spread, p in zip(others, gaps, spreads, p_values, strict=True):
-            others[name][metric] = Difference(gap, bootstrap.interval(spread), p, p < SIGNIFICANCE)
-    return others

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.member import Member
-from aacsel.scoring.comparison import SystemResult, compare, headline, rank_key
+from aacsel.scoring.score_report import SystemResult, compare, headline, rank_key
 from aacsel.selection.pool import ModelPool
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import Selector

@@ -21,8 +21,8 @@ from aacsel.ensembles.member import Member
 from aacsel.ensembles.reranker import FEATURES, MIN_CLIPS, Reranker
 from aacsel.ensembles.vote import Vote, uses_meaning
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import rank_key
 from aacsel.scoring.ngrams import Floats, Indices
+from aacsel.scoring.score_report import rank_key
 from aacsel.scoring.scorer import Scorer
 from aacsel.selection.table import UtilityTable
 

@@ -13,7 +13,7 @@ from aacsel.data.split import VALIDATION
 from aacsel.ensembles.ensemble import Ensemble
 from aacsel.ensembles.entry import Method
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import Difference, ScoreReport
+from aacsel.scoring.score_report import Difference, ScoreReport
 from aacsel.scoring.wording import Wording
 
 

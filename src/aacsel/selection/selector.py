@@ -19,8 +19,8 @@ from aacsel.ensembles.member import Member
 from aacsel.ensembles.vote import Vote
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import ScoreReport, compare, headline, rank_key
 from aacsel.scoring.sanity import agreeing_references
+from aacsel.scoring.score_report import ScoreReport, compare, headline, rank_key
 from aacsel.scoring.scorer import MetricOptions, Scorer
 from aacsel.selection.deciding import decide, pool_for
 from aacsel.selection.pool import ModelPool

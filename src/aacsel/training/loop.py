@@ -17,7 +17,7 @@ from aacsel.api import AacselError, Clip
 from aacsel.decoding.captioning import NoUsableAudio, caption_clips
 from aacsel.decoding.options import DecodingOptions
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import rank_key
+from aacsel.scoring.score_report import rank_key
 from aacsel.scoring.scorer import Scorer
 from aacsel.support import progress
 from aacsel.support.processes import Processes

@@ -6,7 +6,7 @@ from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.captions import CaptionSource
-from aacsel.scoring.contrast import Comparison
+from aacsel.scoring.comparison import Comparison
 from aacsel.support import settings
 from aacsel.support.spelling import setting
 from aacsel.workflows.score import score

@@ -14,9 +14,9 @@ from aacsel.data.split import VALIDATION, Split
 from aacsel.project_file import metric_settings, project_path
 from aacsel.report.scores import format_scores
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import DEFAULT_RESAMPLES, ScoreReport, compare
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.sanity import warn_of_likely_mistakes
+from aacsel.scoring.score_report import DEFAULT_RESAMPLES, ScoreReport, compare
 from aacsel.scoring.scorer import Scorer
 from aacsel.scoring.wording import are_paragraphs, warn_of_wording
 from aacsel.support.devices import metrics_follow_device

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from aacsel.examples.study.project import MIXED, PAPER
 from aacsel.scoring.bootstrap import interval, resampled_totals
-from aacsel.scoring.comparison import DEFAULT_RESAMPLES
+from aacsel.scoring.score_report import DEFAULT_RESAMPLES
 
 Verdict = Literal["held", "not held", "too close to tell"]
 PerClip = Mapping[str, Mapping[str, NDArray[np.float64]]]

@@ -33,7 +33,7 @@ from aacsel.examples.study.results import (
 from aacsel.project import RECIPE_FILE
 from aacsel.report.tables import Table
 from aacsel.scoring.catalog import MEANING_SCORES
-from aacsel.scoring.comparison import ScoreReport, compare
+from aacsel.scoring.score_report import ScoreReport, compare
 from aacsel.scoring.scorer import Scorer
 from aacsel.support.cache import digest
 

@@ -19,7 +19,7 @@ from aacsel.examples.study.project import GREEDY, GUARDED, MIXED, inline, stage,
 from aacsel.examples.study.results import Decoded, Study, caption_table, per_clip
 from aacsel.project import RECIPE_FILE
 from aacsel.report.tables import Table, number
-from aacsel.scoring.comparison import ScoreReport, compare
+from aacsel.scoring.score_report import ScoreReport, compare
 from aacsel.scoring.scorer import Scorer
 
 WHISPER_SOURCE = "openai/whisper-tiny"

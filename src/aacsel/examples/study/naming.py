@@ -10,9 +10,9 @@ import numpy as np
 from aacsel.examples.soundscapes.esc50 import Scene
 from aacsel.examples.soundscapes.esc50_words import classes_named
 from aacsel.scoring.bootstrap import interval, resampled_totals
-from aacsel.scoring.comparison import DEFAULT_RESAMPLES
 from aacsel.scoring.metrics.cider import CiderIndex
 from aacsel.scoring.ngrams import ClipNGrams
+from aacsel.scoring.score_report import DEFAULT_RESAMPLES
 from aacsel.scoring.tokenizer import prepare
 
 

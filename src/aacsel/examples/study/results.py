@@ -17,7 +17,7 @@ from aacsel.report.scores import estimate_note
 from aacsel.report.tables import Block, Table, interval_text, number
 from aacsel.report.wording import wording_table
 from aacsel.scoring import catalog
-from aacsel.scoring.comparison import ScoreReport, rank_key
+from aacsel.scoring.score_report import ScoreReport, rank_key
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import Selector
 from aacsel.support.files import write_text

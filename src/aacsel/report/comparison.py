@@ -14,9 +14,9 @@ from aacsel.report.tables import (
     number,
 )
 from aacsel.scoring.catalog import label
-from aacsel.scoring.comparison import SystemResult
-from aacsel.scoring.contrast import ClipChange, Comparison, ScoredCaption
+from aacsel.scoring.comparison import ClipChange, Comparison, ScoredCaption
 from aacsel.scoring.details import FLAGS, detail_text
+from aacsel.scoring.score_report import SystemResult
 from aacsel.support.settings import counted
 
 _MOST_SOUNDS = 12
