@@ -18,7 +18,6 @@ from aacsel.api import AacselError
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.metrics.sentence_files import with_model
-from aacsel.scoring.metrics.spider import penalised
 from aacsel.scoring.scorer import Scorer
 
 KINDS = ("HC", "HI", "HM", "MM")
@@ -71,9 +70,6 @@ def side_scores(pairs, side, metrics, mode, options):
             )
             for name, values in scores.items()
         }
-        if {"sbert_sim", "broken"} <= scores.keys():
-            cut = penalised(scores["sbert_sim"], scores["broken"]).values[:, 0]
-            columns["≈SBERT-sim, a tenth where broken"] = cut
         owners = [index for index, _ in trials]
         for label, values in columns.items():
             found[label] += np.bincount(owners, values / (5 if machines else 1), len(pairs))
