@@ -5,8 +5,10 @@
 The references are in Clotho's format and the systems in DCASE's. `time` needs Java, the `test`
 extra and a Unix system. Times are CPU seconds of whole processes, without the cache.
 
-Three more parts run only when they are named. `meaning` selects with --sentence-model and checks
-the gain with --judge. `lists` is for files with n-best lists. `samples` times very long lists.
+Four more parts run only when they are named. `goals` selects by each goal with --sentence-model,
+and checks the gain with --judge and with the official SPICE, if that is set up. `meaning` tries
+small pools.
+`lists` is for files with n-best lists. `samples` times very long lists.
 """
 
 import argparse
@@ -22,13 +24,16 @@ from aacsel.data.matching import align
 from scoring import PEER, run
 
 FOLD_SEEDS = (0, 1, 2, 3, 4)
+GOALS = (
+    *((by, "") for by in ("spider_fl", "fense,cider_d", "fense", "fidelity", "fidelity,cider_d")),
+    ("fense,cider_d", "coverage"),
+)
 COPIES = ("", "now", "then", "here")
 
 
 def greedy(systems, references, fold_seed=0, **options):
-    return aacsel.select(
-        systems, references, strategy="greedy", options=options, fold_seed=fold_seed, cache=False
-    )
+    how = {"by": "spider_fl", "options": options, "fold_seed": fold_seed, "cache": False}
+    return aacsel.select(systems, references, **how)
 
 
 def show(title, selection):
@@ -77,7 +82,7 @@ def harm(systems, references, given):
 
 
 def timed(references, files):
-    words = ["select", *files, "--refs", references, "--strategy", "greedy", "--no-cache"]
+    words = ["select", *files, "--refs", references, "--by", "spider_fl", "--no-cache"]
     return run([sys.executable, "-m", "aacsel", *words])[1:]
 
 
@@ -114,10 +119,26 @@ def scale(systems, references, given):
         print(f"100 systems: {seconds / once:.2f} times as long, {memory:.0f} MiB")
 
 
-def by_meaning(title, systems, references, model, by="fense", judge=None):
-    found = aacsel.select(
-        systems, references, strategy="greedy", by=by.split(","), sentence_model=model
-    )
+def goals(systems, references, given):
+    chosen = {}
+    for by, features in GOALS:
+        how = {"by": by, "options": {"features": features}, "sentence_model": given.sentence_model}
+        found = aacsel.select(systems, references, metrics="cider_d", **how)
+        chosen[f"{by} {features}".strip()] = found.held_out.captions
+    best = aacsel.score(systems, references, metrics="cider_d", resamples=0).ranked()[0].name
+    for metrics, model in (
+        ("spider,cider_d", None),
+        ("fense,fidelity", given.sentence_model),
+        ("fense", given.judge),
+    ):
+        how = {"metrics": metrics, "sentence_model": model, "baseline": best}
+        report = aacsel.score({best: systems[best], **chosen}, references, **how)
+        print(aacsel.format_scores(report, "markdown"), flush=True)
+    print("Vocabulary:", {one.name: one.wording.vocabulary for one in report.systems})
+
+
+def by_meaning(title, systems, references, model):
+    found = aacsel.select(systems, references, by="fense", sentence_model=model)
     scores, gain = found.held_out.scores, found.gain
     print(
         f"{title:<30} FENSE ~{scores['fense']:.4f}  CIDEr-D {scores['cider_d']:.4f}  vocabulary "
@@ -125,17 +146,6 @@ def by_meaning(title, systems, references, model, by="fense", judge=None):
         f"{gain.baseline} (~{gain.baseline_scores['fense']:.4f})  members {len(found.members)}",
         flush=True,
     )
-    if judge:
-        pair = {"single": systems[gain.baseline], "ensemble": found.held_out.captions}
-        report = aacsel.score(
-            pair, references, metrics="fense", sentence_model=judge, baseline="single"
-        )
-        single, ours = (next(one for one in report.systems if one.name == name) for name in pair)
-        print(
-            f"{'  by the judge':<30} FENSE ~{ours.scores['fense']:.4f}  "
-            f"{interval(ours.versus_baseline['fense'], '~')} over ~{single.scores['fense']:.4f}",
-            flush=True,
-        )
 
 
 def interval(gain, mark=""):
@@ -155,8 +165,6 @@ def meaning(systems, references, given):
         clips = draw.sample(sorted(references), min(size, len(references)))
         some = {name: {clip: said[clip] for clip in clips} for name, said in systems.items()}
         by_meaning(f"{size} random clips", some, {c: references[c] for c in clips}, model)
-    for by in ("fense", "fense,cider_d"):
-        by_meaning(f"all systems, by {by}", systems, references, model, by, given.judge)
 
 
 def write_lists(path, lists):
@@ -191,7 +199,7 @@ def samples(systems, references, given):
 
 def main():
     usual = (quality, harm, time, scale)
-    parts = {part.__name__: part for part in (*usual, meaning, lists, samples)}
+    parts = {part.__name__: part for part in (*usual, goals, meaning, lists, samples)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("references", type=Path)
     parser.add_argument("systems", type=Path, nargs="+")

@@ -113,6 +113,14 @@ def test_an_ensemble_for_meaning_gives_the_captions_that_it_gave(cli):
     )
 
 
+def test_an_ensemble_for_coverage_gives_the_captions_that_it_gave(cli):
+    unpack("project-4")
+    assert read("sounds.reranker.json")["format"] == 3
+    now = cli("combine", "--ensemble", "sounds", "--json").json["captions"]
+    # A new word in the list of sounds may turn a near tie.
+    assert len(read("captions.json").items() - now.items()) <= 1
+
+
 def test_a_recipe_keeps_its_settings(cli):
     unpack("project-1")
     then = read("model/model.json")["recipe"]

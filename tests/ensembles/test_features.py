@@ -13,8 +13,9 @@ from aacsel.data.split import Split
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import meaning, regression
 from aacsel.ensembles.features.confidence import LogProbability
+from aacsel.ensembles.features.coverage import SoundAgreement
 from aacsel.ensembles.member import Member
-from caption_pools import made_up_pool, write_lists, write_pool
+from caption_pools import candidates_of, made_up_pool, write_lists, write_pool
 from samples import chirp, random_model
 from sentence_models import write_sentence_model
 
@@ -101,6 +102,40 @@ def test_one_model_that_was_kept_for_meaning_needs_no_sentence_model(cli, monkey
     assert cli("select", "--ensemble", "e", "--json").json["members"] == ["a"]
 
 
+def test_a_stored_reranker_reads_the_text_that_it_was_fitted_on(cli):
+    references, systems = made_up_pool(60, dict.fromkeys("abcd", 0.6))
+    systems["a"] = {clip: text.replace(" in", ", in") + "." for clip, text in systems["a"].items()}
+    write_sentence_model("tiny")
+    settings = '[metrics.sbert_sim]\nmodel = "tiny"\ntokenize = false\n'
+    Path("ensembles.toml").write_text(settings)
+    assert "meaning" in saved(cli, *write_pool(references, systems), "--by", "fense")["features"]
+    project, reranker = Path("ensembles.toml"), Path("e.reranker.json")
+    project.write_text(project.read_text().replace("tokenize = false", ""))
+    assert applies_as_chosen(cli, "combine", "--ensemble", "e")
+    reranker.write_text(reranker.read_text().replace('"tokenize": false', '"tokenize": true'))
+    assert not applies_as_chosen(cli, "combine", "--ensemble", "e")
+
+
+def test_coverage_finds_agreement_in_other_words():
+    said = {"a": "a dog barks", "b": "a puppy yaps", "c": "a hound is barking", "d": "rain falls"}
+    candidates = candidates_of({name: {"x": text} for name, text in said.items()})
+    covers, is_covered = SoundAgreement().values(candidates, {}).T
+    assert covers[3] == is_covered[3] == pytest.approx(1 / 4)
+    assert min(*covers[:3], *is_covered[:3]) > 0.4
+
+
+@pytest.mark.slow
+def test_greedy_selects_by_fidelity(cli):
+    files = write_pool(*made_up_pool(60, dict.fromkeys("abcdf", 0.6)))
+    write_sentence_model("tiny")
+    made = saved(
+        cli, *files, "--by", "fidelity", "--sentence-model", "tiny", "--features", "coverage"
+    )
+    assert (made["by"], made["features"]) == ("fidelity", ["words", "meaning", "coverage"])
+    assert made["gain"]["differences"]["fidelity"]["difference"] > 0.05
+    assert applies_as_chosen(cli, "combine", "--ensemble", "e")
+
+
 def test_damage_to_a_feature_is_named(cli, by_meaning):
     path = Path("e.reranker.json")
     whole = json.loads(path.read_text())
@@ -164,6 +199,7 @@ def test_a_feature_that_cannot_be_had_is_refused(cli, flags, cause):
     assert cause in cli("select", *files, *GREEDY, "--features", flags).refusal
 
 
+@pytest.mark.slow
 def test_a_reranker_listens_through_its_members_and_clap(cli):
     from aacsel.models.checkpoint import save_model
     from hub_models import clap_model

@@ -74,7 +74,7 @@ def test_its_file_gives_the_same_captions_and_damage_is_named(fitted, tmp_path):
         path.read_text(),
         text[:500],
         "[]",
-        text.replace('"format": 2', '"format": 99'),
+        text.replace('"format": 3', '"format": 99'),
     ):
         path.write_text(damaged)
         with pytest.raises(AacselError, match=r"r\.json: (not a reranker|has format 99)"):

@@ -32,6 +32,7 @@ def searches(cli, monkeypatch):
     return made
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_goes_on_and_a_change_is_searched_anew(searches, monkeypatch):
     counted = decoder.beam_search
 

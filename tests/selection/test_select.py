@@ -46,7 +46,7 @@ def test_caption_files_are_ranked_and_their_consensus_is_what_is_scored(cli):
     for part in (
         "ranks 3 of 3 on FER",
         "caption-level consensus",
-        "chosen on these same clips",
+        "chosen on these same 4 clips",
         "≈",
     ):
         assert part in shown.out

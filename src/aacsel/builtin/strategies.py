@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from aacsel.api import Component, StrategyComponent, hookimpl, option
 from aacsel.support import settings
@@ -58,7 +59,7 @@ class GreedyOptions:
     budget: int = option(30, help="At token level: the most beam searches.")
     seed: int = option(0, help="For drawing the bags.")
     features: tuple[str, ...] = option(
-        (), help="More for the reranker to go by: meaning, log_prob, likelihood, clap_sim."
+        (), help="More for the reranker to go by: meaning, coverage, likelihood, clap_sim."
     )
 
     def __post_init__(self) -> None:
@@ -100,6 +101,7 @@ class ParetoOptions:
 @hookimpl
 def aacsel_strategies() -> list[Component]:
     package = "aacsel.selection.strategies"
+    searching = partial(StrategyComponent, guard=True, searches=True)
     return [
         Component("top-k", "The k best models.", f"{package}.paper:top_k", TopKOptions),
         Component(
@@ -116,28 +118,22 @@ def aacsel_strategies() -> list[Component]:
         ),
         Component("no-rl", "Every model trained without RL.", f"{package}.paper:no_rl"),
         Component("all", "Every model.", f"{package}.paper:everything"),
-        StrategyComponent(
+        searching(
             "greedy",
             "Weights by forward selection, or the best model if combining does not help.",
             f"{package}.greedy:greedy",
             GreedyOptions,
-            guard=True,
-            searches=True,
         ),
-        StrategyComponent(
+        searching(
             "exhaustive",
             "The best of all subsets of a small pool.",
             f"{package}.search:exhaustive",
             ExhaustiveOptions,
-            guard=True,
-            searches=True,
         ),
-        StrategyComponent(
+        searching(
             "pareto",
             "The front of SPIDEr against the flagged share.",
             f"{package}.search:pareto",
             ParetoOptions,
-            guard=True,
-            searches=True,
         ),
     ]

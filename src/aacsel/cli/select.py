@@ -86,26 +86,24 @@ def select(
         int | None,
         typer.Option(metavar="N", help="In a consensus: keep the best N of each model's list."),
     ] = None,
+    **options: object,
 ) -> None:
     """Choose an ensemble, say why each other model is left out, and score it."""
-    _select(locals(), {})
-
-
-def _select(given: dict[str, Any], options: dict[str, object]) -> None:
+    given = dict(locals())
     import aacsel
     from aacsel.report.selections import selection_view
     from aacsel.scoring.catalog import known_name, score_names
 
-    files, as_json = given.pop("files") or [], given.pop("as_json")
-    provenance, table = given["provenance"], given.pop("table")
-    verbose = given.pop("verbose")
+    for own in ("files", "as_json", "table", "verbose"):
+        del given[own]
     flags.check_table(table)
-    printing = {"-o -": str(given["output"]) == "-", "--provenance -": str(provenance) == "-"}
+    printing = {"-o -": str(output) == "-", "--provenance -": str(provenance) == "-"}
     if table:
         flags.check_one_printed({"--table": table, "--json": as_json, **printing})
     for key in ("by", "rl"):
         given[key] = flags.parse_names(given[key])
-    selection = aacsel.select(files, options=options, compare=bool(table), **given)
+    given["options"] = {name: value for name, value in options.items() if value is not None}
+    selection = aacsel.select(files or [], compare=bool(table), **given)
     if any(printing.values()):
         return
     if table and selection.comparison:
@@ -115,7 +113,7 @@ def _select(given: dict[str, Any], options: dict[str, object]) -> None:
     else:
         shown = [known_name(name) or name for name in given["by"]]
         shown += filter(None, [selection.by])
-        shown += score_names(given["metrics"]) if given["metrics"] else []
+        shown += score_names(metrics) if metrics else []
         show(selection_view(selection, shown, verbose))
 
 
@@ -128,13 +126,12 @@ def with_strategy_flags(arguments: Sequence[str] = ()) -> Callable[..., None]:
 
     chosen = strategy_flags.named_strategy(arguments)
     signature = inspect.signature(select)
-    added = strategy_flags.strategy_parameters(chosen, signature.parameters)
+    *own, _ = signature.parameters.values()
+    parameters = [*own, *strategy_flags.strategy_parameters(chosen, signature.parameters)]
 
     def command(**given: Any) -> None:
-        options = {parameter.name: given.pop(parameter.name) for parameter in added}
-        _select(given, {name: value for name, value in options.items() if value is not None})
+        select(**given)
 
-    parameters = [*signature.parameters.values(), *added]
     strategies = [chosen] if chosen else registry.components("strategy")
     lines = [f"{entry.name:<15} {entry.summary}" for entry in strategies]
     if by := chosen and strategy_flags.default_metric(chosen):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Caption
+from aacsel.api import AacselError, Caption, Clip
 from aacsel.data.captions import Captions, Origin
 from aacsel.data.split import Split
 from aacsel.decoding.guard import fault_levels
@@ -127,6 +127,17 @@ class Candidates:
 
     def by_clip(self) -> list[list[Caption]]:
         return [self.captions[start:end] for start, end in pairwise(self.starts.tolist())]
+
+    def pairs(self) -> list[tuple[Clip, Caption]]:
+        """Each candidate with its clip."""
+        return [
+            (self.clips[row], self.captions[at]) for at, row in enumerate(self.clip[self._first])
+        ]
+
+    def votes(self) -> list[Floats]:
+        """Per clip, the weight behind each candidate. A member's is shared by its list."""
+        votes = np.bincount(self.candidate, self.share * self.weights[self.member])
+        return np.split(votes.astype(np.float64), self.starts[1:-1])
 
     def texts(self, places: Indices) -> dict[str, str]:
         """By clip, the text of the candidate at its place."""

@@ -106,14 +106,9 @@ class Ensemble:
         )
 
     def __repr__(self) -> str:
-        return f"<Ensemble: {self.summary}; {'a reranker' if self.reranker else self.method}>"
-
-    @property
-    def summary(self) -> str:
-        """The first few members, each with its weight."""
         shown = [f"{name} {w:.2f}" for name, w in zip(self.names[:4], self.weights, strict=False)]
-        rest = len(self.members) - len(shown)
-        return ", ".join(shown) + (f" and {rest} more" if rest else "")
+        rest = f" and {len(self.members) - 4} more" if self.members[4:] else ""
+        return f"<Ensemble: {', '.join(shown)}{rest}; {type(self.combiner).__name__}>"
 
     @property
     def names(self) -> list[str]:

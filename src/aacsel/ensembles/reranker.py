@@ -6,7 +6,7 @@ It scores each candidate by a weighted sum of features.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,11 @@ import numpy as np
 
 from aacsel.api import AacselError
 from aacsel.data.captions import References
+from aacsel.data.split import Split
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import Feature, checked, regression
 from aacsel.ensembles.features.confidence import AudioSimilarity, Likelihood, LogProbability
+from aacsel.ensembles.features.coverage import SoundAgreement
 from aacsel.ensembles.features.meaning import MeaningAgreement
 from aacsel.ensembles.features.words import WordAgreement
 from aacsel.scoring.ngrams import Floats, Indices
@@ -25,10 +27,11 @@ from aacsel.scoring.scorer import MetricOptions
 from aacsel.support.files import read_text, write_text
 from aacsel.support.formats import check_format
 
-RERANKER_FORMAT = 2
+RERANKER_FORMAT = 3
+"""2 added the features beside the words, and 3 `coverage`."""
 MIN_CLIPS = 40
-_KINDS: tuple[type[Feature], ...] = (MeaningAgreement, LogProbability, Likelihood, AudioSimilarity)
-FEATURES = {kind.name: kind for kind in _KINDS}
+_KINDS = MeaningAgreement, SoundAgreement, LogProbability, Likelihood, AudioSimilarity
+FEATURES: dict[str, type[Feature]] = {kind.name: kind for kind in _KINDS}
 """Those that can join the agreement in words."""
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _FOLDS = 5
@@ -62,6 +65,7 @@ class Reranker:
         names = [member.name for member in candidates.members]
         weights = dict(zip(names, candidates.weights.tolist(), strict=True))
         words, values = WordAgreement.fit(candidates, references, metrics)
+        _require_audio([FEATURES[name] for name in features], candidates.split)
         if not features:
             return cls(weights, words, (), np.ones(1), metrics), values[:, 0]
         fits = [FEATURES[name].fit(candidates, references, metrics) for name in features]
@@ -79,9 +83,10 @@ class Reranker:
 
     @property
     def needs_audio(self) -> bool:
-        return any(isinstance(feature, Likelihood | AudioSimilarity) for feature in self.others)
+        return any(feature.needs_audio for feature in self.others)
 
     def gains(self, candidates: Candidates) -> Floats:
+        _require_audio(self.others, candidates.split)
         values = np.hstack([feature.values(candidates, self.metrics) for feature in self.features])
         return values @ self.coefficients
 
@@ -124,6 +129,15 @@ class Reranker:
             raise ValueError("its parts do not fit together")
         parts = [checked(coefficients[feature.name], feature.columns) for feature in features]
         return cls(weights, words, others, np.concatenate(parts), metrics)
+
+
+def _require_audio(features: Iterable[Feature | type[Feature]], split: Split) -> None:
+    for feature in features:
+        if feature.needs_audio and not split.has_audio:
+            raise AacselError(
+                f"The reranker's feature {feature.name} listens, and the {split.name} data has no "
+                "audio. Give a data set with audio under [data]."
+            )
 
 
 def _weighed(values: Floats, scores: Floats, sizes: Indices) -> tuple[Floats, Floats]:

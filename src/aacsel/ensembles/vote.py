@@ -45,14 +45,9 @@ class Vote:
         return self.utility, parts, model
 
     def gains(self, candidates: Candidates) -> Floats:
-        """Each candidate's mean utility against all offers for its clip.
-
-        A member's weight is shared equally by the captions of its list.
-        """
-        shares = candidates.share * candidates.weights[candidates.member]
-        votes = np.bincount(candidates.candidate, shares)
-        by_clip = zip(self.matrices(candidates), candidates.starts, strict=False)
-        return np.concatenate([matrix @ votes[at : at + len(matrix)] for matrix, at in by_clip])
+        """Each candidate's weighted mean utility against all offers for its clip."""
+        by_clip = zip(self.matrices(candidates), candidates.votes(), strict=True)
+        return np.concatenate([matrix @ votes for matrix, votes in by_clip])
 
     def matrices(self, candidates: Candidates) -> Iterator[Floats]:
         """Per clip, [candidates, the same as references]. Higher is better."""
@@ -61,14 +56,13 @@ class Vote:
             p: pairwise_scores(p, captions, self.metrics) for p in self._parts if p.pairwise
         }
         sign = -1 if catalog.lower_is_better(self.utility) else 1
-        for chunk in _chunks(captions):
+        step = max(1, _PAIRS_AT_ONCE // max(map(len, captions), default=1) ** 2)
+        for chunk in (slice(start, start + step) for start in range(0, len(captions), step)):
             scores: dict[str, Floats] = {}
             for part in self._parts:
                 if part in declared:
-                    found = islice(declared[part], chunk.stop - chunk.start)
+                    found = islice(declared[part], step)
                     scores[part.score_names[0]] = np.concatenate([one.ravel() for one in found])
-                elif not (part.needs_references or part.needs):
-                    scores |= self._measured_alone(part, captions[chunk], candidates.clips[chunk])
                 else:
                     scores |= self._measured(part, captions[chunk], candidates.clips[chunk], scores)
             sizes = list(map(len, captions[chunk]))
@@ -83,32 +77,20 @@ class Vote:
         scores: Mapping[str, Floats],
     ) -> dict[str, Floats]:
         """A metric's scores for every pair. They are 0 where the reference has no words."""
+        reads = part.needs_references or part.needs  # If not, a caption's pairs are all one.
         pairs = [
-            (ours, theirs, clip if part.needs_audio else None)
+            (ours, theirs if reads else None, clip if part.needs_audio else None)
             for clip, offered in zip(clips, captions, strict=True)
             for ours in offered
             for theirs in offered
         ]
-        usable = [index for index, pair in enumerate(pairs) if pair[1] and pair[1].tokens]
+        usable = [at for at, (_, theirs, _) in enumerate(pairs) if not theirs or theirs.tokens]
         values = np.zeros((len(pairs), len(part.score_names)))
         if part.needs and usable:
             needed = {name: scores[name][usable] for name in map(catalog.score_name, part.needs)}
             values[usable] = self._values(part, [pairs[index] for index in usable], needed)
         elif usable:
             values[usable] = self._cached_values(part, [pairs[index] for index in usable])
-        return dict(zip(part.score_names, values.T, strict=True))
-
-    def _measured_alone(
-        self, part: MetricComponent, captions: Sequence[Sequence[Caption]], clips: Sequence[Clip]
-    ) -> dict[str, Floats]:
-        """For a metric that reads no reference: a caption's score stands in all of its pairs."""
-        alone = [
-            (ours, None, clip if part.needs_audio else None)
-            for clip, offered in zip(clips, captions, strict=True)
-            for ours in offered
-        ]
-        pairs = [len(offered) for offered in captions for _ in offered]
-        values = np.repeat(self._cached_values(part, alone), pairs, axis=0)
         return dict(zip(part.score_names, values.T, strict=True))
 
     def _cached_values(self, part: MetricComponent, pairs: Sequence[_Pair]) -> list[list[float]]:
@@ -149,12 +131,3 @@ def _parts(score: str) -> Sequence[MetricComponent]:
         return catalog.plan([score], "builtin").metrics
     except AacselError:
         return catalog.plan([score], "auto").metrics
-
-
-def _chunks(clips: Sequence[Sequence[Caption]]) -> Iterator[slice]:
-    start, pairs = 0, 0
-    for end, clip in enumerate(clips, 1):
-        pairs += len(clip) ** 2
-        if pairs >= _PAIRS_AT_ONCE or end == len(clips):
-            yield slice(start, end)
-            start, pairs = end, 0

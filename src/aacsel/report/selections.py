@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from aacsel.api import Trial
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.ensembles.entry import DEFAULT_UTILITY, TOKEN_LEVEL
 from aacsel.ensembles.vote import uses_meaning
@@ -56,6 +55,7 @@ def selection_view(
         metric = next((m for m in ranked_by if m in metrics), headline(metrics))
         if all(metric in model.scores for model in models):
             models.sort(key=lambda model: rank_key(metric, model.scores, model.name))
+    names = [model.name for model in models]
     weights = dict(zip(selection.members, selection.weights, strict=True))
     rows = []
     for model in models:
@@ -71,14 +71,16 @@ def selection_view(
         Table(["Model", "", *map(label, metrics), "Weight"], rows),
     ]
     if selection.excluded:
-        reasons = [(name, _labelled(why, selection)) for name, why in selection.excluded.items()]
+        reasons = [
+            (name, with_metric_labels(why, names)) for name, why in selection.excluded.items()
+        ]
         blocks.append(Table(["Left out", "Why"], reasons, (0, 1)))
     blocks += _search_view(selection, ranked_by, verbose)
+    if selection.note:
+        blocks.append(with_metric_labels(selection.note, names))
+    if selection.trace and not verbose:
+        blocks.append("--verbose lists the steps of the search.")
     return blocks + _ensemble_view(selection, ranked_by)
-
-
-def _labelled(reason: str, selection: Selection) -> str:
-    return with_metric_labels(reason, (model.name for model in selection.candidates))
 
 
 def _search_view(selection: Selection, ranked_by: Sequence[str], verbose: bool) -> list[Block]:
@@ -91,10 +93,10 @@ def _search_view(selection: Selection, ranked_by: Sequence[str], verbose: bool) 
             continue
         metrics = score_columns([m for trial in trials for m in trial.scores], ranked_by)
         tested = [m for m in metrics if m == selection.by and any(t.test_scores for t in trials)]
-        starred = trials is not selection.trace
+        kept = () if trials is selection.trace else (selection.members, selection.weights)
         rows = [
             [
-                f"{trial.label} *" if starred and _is_kept(trial, selection) else trial.label,
+                f"{trial.label} *" if (trial.members, trial.weights) == kept else trial.label,
                 str(len(trial.members)),
                 *score_cells(trial.scores, metrics, selection.estimated),
                 *score_cells(trial.test_scores or {}, tested, selection.estimated),
@@ -108,15 +110,7 @@ def _search_view(selection: Selection, ranked_by: Sequence[str], verbose: bool) 
         if any(trial.held_out for trial in trials):
             scope += " A held-out row is only the search's own check."
         blocks.append(scope)
-    if selection.note:
-        blocks.append(_labelled(selection.note, selection))
-    if selection.trace and not verbose:
-        blocks.append("--verbose lists the steps of the search.")
     return blocks
-
-
-def _is_kept(trial: Trial, selection: Selection) -> bool:
-    return (trial.members, trial.weights) == (selection.members, selection.weights)
 
 
 def _gain_view(selection: Selection, metrics: Sequence[str]) -> list[Block]:
@@ -144,8 +138,7 @@ def _gain_view(selection: Selection, metrics: Sequence[str]) -> list[Block]:
 
 def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block]:
     figures = {"Chosen on": selection.scores, "Held-out test": selection.test_scores}
-    folds = selection.held_out and selection.held_out.folds
-    if selection.held_out and folds:
+    if selection.held_out and selection.held_out.folds:
         figures["Cross-fitted"] = selection.held_out.scores
     measured = {name: scores for name, scores in figures.items() if scores}
     blocks: list[Block] = []
@@ -156,19 +149,8 @@ def _ensemble_view(selection: Selection, ranked_by: Sequence[str]) -> list[Block
             f"The ensemble, combined {method_words(selection)}:",
             Table(["Clips", *map(label, metrics)], rows),
             *_gain_view(selection, metrics),
+            *_caveats(selection),
         ]
-        if folds:
-            blocks.append(
-                "The members were chosen on these same clips, which flatters the first score. "
-                f"Report the cross-fitted one: each of {folds} folds is captioned by the whole "
-                "selection, made again without it."
-            )
-        elif not selection.test_scores:
-            blocks.append(
-                "The members were chosen on these same clips, which flatters the score. "
-                "Test data with references, or cross-fitting a strategy, gives a held-out one."
-            )
-        blocks += _caveats(selection)
     elif selection.method:
         blocks.append(
             f"The ensemble is combined {method_words(selection)}. It has no references to be "
@@ -232,7 +214,7 @@ def held_out_caveats(selection: Selection) -> list[str]:
 
 def _caveats(selection: Selection) -> list[str]:
     """What flatters the figures, and what the members did not offer."""
-    notes, keys = held_out_caveats(selection), selection.ensemble.to_entry()
+    notes, keys = [_scope(selection), *held_out_caveats(selection)], selection.ensemble.to_entry()
     folds = selection.held_out.fold_members if selection.held_out else ()
     has_a_say = keys.average or any(len(kept) > 1 for kept in (keys.members, *folds))
     if keys.guard and has_a_say and "fer" in selection.estimated:
@@ -258,17 +240,21 @@ def _caveats(selection: Selection) -> list[str]:
     return notes
 
 
+def _scope(selection: Selection) -> str:
+    held_out, clips = selection.held_out, len(selection.compared_captions)
+    if held_out is None:
+        return (
+            f"The ensemble was chosen on these same {clips:,} clips, which flatters it. Test data "
+            "with references, or cross-fitting a strategy, gives a held-out score."
+        )
+    if held_out.folds:
+        return (
+            f"The cross-fitted score is the one to report. Each of {held_out.folds} folds of the "
+            f"{clips:,} clips is captioned by the whole selection, made again without it."
+        )
+    return f"The held-out score is on {clips:,} test clips."
+
+
 def table_notes(selection: Selection) -> list[str]:
     """What goes under a table that has the ensemble's row, wherever that table goes."""
-    held_out = selection.held_out
-    clips = len(held_out.captions if held_out else selection.captions_by_split[VALIDATION])
-    if held_out is None:
-        scope = f"On the {clips:,} clips that the ensemble was chosen on, which flatters it."
-    elif held_out.folds:
-        scope = (
-            f"On {clips:,} clips. Each of {held_out.folds} folds is captioned by a selection made "
-            "without it."
-        )
-    else:
-        scope = f"On {clips:,} test clips."
-    return [scope, *_caveats(selection), *wording_caveats(selection)]
+    return [*_caveats(selection), *wording_caveats(selection)]

@@ -52,7 +52,7 @@ def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str
         utility = utility or utility_for(pool.goal)
     entry, first = replace(entry, utility=utility), next(iter((*named, *by)), "")
     consensus = consensus_of(entry, metrics, where)
-    pool = replace(pool, entry=entry, consensus=consensus, by=catalog.known_name(first))
+    pool = replace(pool, entry=entry, consensus=consensus, by=catalog.known_name(first) or pool.by)
     for name in by:
         pool.include(name)
     return pool

@@ -66,11 +66,8 @@ class Board:
 
 def leaderboards(selector: Selector, selections: Mapping[str, Selection]) -> list[Board]:
     """The most trustworthy first: the test clips, the validation clips, then reported scores."""
-    pool, chosen_on = selector.pool, selector.validation
-    validation = _measured(selector, chosen_on, selections, None) if chosen_on else None
-    test = None
-    if selector.test and selector.test.split.references:
-        test = _measured(selector, selector.test, selections, validation)
+    pool, validation = selector.pool, _measured(selector.pool, selections, None)
+    test = _measured(selector.test, selections, validation) if selector.test else None
     boards = [board for board in (test, validation) if board]
     measured = {entry.name for board in boards for entry in board.entries}
     given = [m for m in pool.members.values() if m.name in pool.reported]
@@ -80,39 +77,31 @@ def leaderboards(selector: Selector, selections: Mapping[str, Selection]) -> lis
 
 
 def _measured(
-    selector: Selector,
-    pool: ModelPool,
-    selections: Mapping[str, Selection],
-    validation: Board | None,
+    pool: ModelPool, selections: Mapping[str, Selection], validation: Board | None
 ) -> Board | None:
-    models = pool.captions_by_model()
-    if not models:
+    if not (pool.split.references and (models := pool.captions_by_model())):
         return None
-    scorer, is_test = pool.scorer, pool is selector.test
-    metric = headline(scorer.plan.scores)
+    scorer, is_test, metric = pool.scorer, pool.split.name == TEST, pool.leading_metric
     if validation:
         ranking = [entry.name for entry in validation.entries if entry.name in models]
     else:
         ranking = sorted(models, key=lambda n: rank_key(metric, scorer.score(models[n]).scores, n))
-    combined: dict[str, Mapping[str, str]] = {}
-    standings = {}
+    combined: dict[str, tuple[Mapping[str, str], str]] = {}
     for name, chosen in selections.items():
         if chosen.held_out and (chosen.held_out.method == TEST) == is_test:
-            combined[name] = chosen.held_out.captions
-            standings[name] = "" if is_test else CROSS_FITTED
+            combined[name] = chosen.held_out.captions, "" if is_test else CROSS_FITTED
         elif not is_test and VALIDATION in chosen.captions_by_split:
-            combined[name], standings[name] = chosen.captions_by_split[VALIDATION], IN_SAMPLE
-    report = compare(
-        scorer, models | combined, baseline=next(iter(ranking), None), picked=not validation
-    )
-    entries = []
-    for system in report.systems:
-        name, rl = system.name, system.name in models and selector.members[system.name].rl
-        entries.append(
-            Entry(name, system.scores, system, rl, name in combined, standings.get(name, ""))
-        )
-    baseline = next(iter(ranking), report.baseline)
-    ranked = _ranked(entries, metric)
+            combined[name] = chosen.captions_by_split[VALIDATION], IN_SAMPLE
+    systems = models | {name: captions for name, (captions, _) in combined.items()}
+    baseline = next(iter(ranking), None)
+    report = compare(scorer, systems, by=metric, baseline=baseline, picked=not validation)
+    entries = [
+        Entry(one.name, one.scores, one, is_ensemble=True, standing=combined[one.name][1])
+        if one.name in combined
+        else Entry(one.name, one.scores, one, pool.members[one.name].rl)
+        for one in report.systems
+    ]
+    ranked, baseline = _ranked(entries, metric), baseline or report.baseline
     return Board(pool.split, ranked, metric, report.estimated, baseline, report.signature)
 
 

@@ -22,7 +22,7 @@ from aacsel.ensembles.reranker import FEATURES, MIN_CLIPS, Reranker
 from aacsel.ensembles.vote import Vote, uses_meaning
 from aacsel.scoring import catalog
 from aacsel.scoring.ngrams import Floats, Indices
-from aacsel.scoring.score_report import rank_key
+from aacsel.scoring.score_report import headline, rank_key
 from aacsel.scoring.scorer import Scorer
 from aacsel.selection.table import UtilityTable
 
@@ -60,7 +60,7 @@ class ModelPool:
     other_splits: Sequence[Split] = ()
     """Those without audio, which an ensemble's method must serve too. They hold no clips."""
     by: str | None = None
-    """The metric that the strategy ranks by, or else the one that the user named."""
+    """The metric that the strategy ranks by, or else the first that the user named."""
     goal: tuple[str, ...] = (DEFAULT_UTILITY,)
     features: tuple[str, ...] = ()
     """Those that the user has asked the reranker to use."""
@@ -79,8 +79,9 @@ class ModelPool:
         self._per_clip: dict[tuple[str, ...], Mapping[str, Floats]] = {}
         """Of each member's own captions, which a search asks for again."""
         self._scorer_of = cache(lambda names: self._standard.with_metrics(names))
-        self._own_scores = cache(lambda name, metric: self._score(self.captions(name), metric))
         self._slot_scores = cache(self._score_slots)
+        # A search by several metrics asks for each ensemble once for each.
+        self._winners = lru_cache(1)(lambda *shares: self._table.winners(dict(shares)))
         self._fitted = lru_cache(1)(self._fit)
 
     # What a strategy calls.
@@ -154,10 +155,10 @@ class ModelPool:
         if metric not in self.scorer.plan.scores:
             self._add(metric := catalog.score_name(metric))
         if way == "quick" and len(shares) == 1:
-            return self._own_scores(next(iter(shares)), metric).copy()
+            return self._score(self.captions(members[0]), metric).copy()
         if way == "quick":
             scores, columns = self._slot_scores(metric)
-            found: Floats = scores[self._table.winners(shares)[columns], np.arange(len(columns))]
+            found: Floats = scores[self._winners(*shares.items())[columns], np.arange(len(columns))]
             return found
         if way == "exact":
             return self._score(self.said(self.ensemble(shares)), metric).copy()
@@ -213,6 +214,11 @@ class ModelPool:
     @property
     def scorer(self) -> Scorer:
         return self._scorer_of((*self._standard.plan.scores, *self.extra_metrics))
+
+    @property
+    def leading_metric(self) -> str:
+        scores = self.scorer.plan.scores
+        return self.by if self.by in scores else headline(scores)
 
     def include(self, spelling: str) -> str:
         """The metric's name. If any score is measured, this one is too from now on."""

@@ -85,7 +85,7 @@ class Selection:
     """Where it was asked for: the ensemble beside each model, on the clips of `gain`."""
 
     def __repr__(self) -> str:
-        text = f"{self.strategy} keeps {self.ensemble.summary}"
+        text = f"{self.strategy} keeps {self.ensemble}"
         scores = self.held_out.scores if self.held_out else self.scores
         if scores:
             clips = self.held_out.method if self.held_out else "chosen on"
@@ -115,18 +115,16 @@ class Selection:
         split = self.captions_split
         return self.ensemble.styled(self.captions_by_split[split]) if split else None
 
-    @cached_property
-    def wording(self) -> Wording | None:
-        """Of `captions`."""
-        return Wording.of(self.captions.values()) if self.captions else None
+    @property
+    def compared_captions(self) -> Mapping[str, str]:
+        """Those on the clips of `gain`, and so held out where that is."""
+        if self.held_out:
+            return self.held_out.captions
+        return self.captions_by_split.get(VALIDATION) or self.captions or {}
 
     @cached_property
     def compared_wording(self) -> Wording | None:
-        """On the clips of `gain`, and so held out where that is."""
-        if self.held_out:
-            return self.held_out.wording
-        captions = self.captions_by_split.get(VALIDATION)
-        return Wording.of(captions.values()) if captions else self.wording
+        return Wording.of(self.compared_captions.values()) if self.compared_captions else None
 
     @property
     def blander(self) -> bool:
@@ -136,12 +134,7 @@ class Selection:
 
     def to_json(self) -> dict[str, Any]:
         candidates = [
-            {
-                "name": model.name,
-                "rl": model.rl,
-                "scores": dict(model.scores),
-                "measured": bool(model.scores) and model.name not in self.reported,
-            }
+            asdict(model) | {"measured": bool(model.scores) and model.name not in self.reported}
             for model in self.candidates
         ]
         keys = vars(self.ensemble.to_entry()) if self.method else {"guard": self.ensemble.guard}
@@ -164,12 +157,10 @@ class Selection:
             "held_out": self.held_out and self.held_out.to_json(),
             "gain": self.gain and asdict(self.gain),
             "captions_split": self.captions_split,
-            "wording": self.wording and asdict(self.wording),
+            "wording": self.captions and asdict(Wording.of(self.captions.values())),
             "blander": self.blander,
             "estimated": list(self.estimated),
             "signature": self.signatures.get(VALIDATION),
             "candidates": candidates,
-            "trace": list(map(asdict, self.trace)),
-            "sweep": list(map(asdict, self.sweep)),
-            "front": list(map(asdict, self.front)),
+            **{key: [*map(asdict, vars(self)[key])] for key in ("trace", "sweep", "front")},
         }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from random import Random
@@ -20,7 +20,7 @@ from aacsel.ensembles.vote import Vote
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.sanity import agreeing_references
-from aacsel.scoring.score_report import ScoreReport, compare, headline, rank_key
+from aacsel.scoring.score_report import ScoreReport, compare, rank_key
 from aacsel.scoring.scorer import MetricOptions, Scorer
 from aacsel.selection.deciding import decide, pool_for
 from aacsel.selection.pool import ModelPool
@@ -62,7 +62,9 @@ class Selector:
 
         def pool(split: Split, *others: Split) -> ModelPool:
             make = partial(Scorer, split.references, named, scorer, options, split.clips, True)
-            return ModelPool(self.members, split, cache(make), *plain, others)
+            return ModelPool(
+                self.members, split, cache(make), *plain, others, named[0] if named else None
+            )
 
         validation, test = splits.get(VALIDATION), splits.get(TEST)
         if validation is None or not validation.references:
@@ -76,7 +78,7 @@ class Selector:
         """The entry's ensemble, with its figures. `where` names the entry in messages."""
         pool = pool_for(self.pool, entry, where, by)
         ensemble, choice = decide(pool, where)
-        test = self.test and replace(self.test, extra_metrics=pool.extra_metrics)
+        test = self.test and replace(self.test, extra_metrics=pool.extra_metrics, by=pool.by)
         able = {
             one.split.name: one for one in (pool, test) if one and not one.lacking(ensemble.names)
         }
@@ -123,16 +125,14 @@ class Selector:
     def comparison(self, selection: Selection, name: str) -> ScoreReport:
         """The ensemble, as `name`, beside each model on the clips of its gain."""
         gain, held_out = selection.gain, selection.held_out
-        pool = self.test if gain and gain.measured_on == TEST else self.validation
-        if gain is None or pool is None:
+        if gain is None:
             raise AacselError(
                 "A table needs measured scores: references, and each member's weights or captions."
             )
-        captions = held_out.captions if held_out else selection.captions_by_split[VALIDATION]
-        scorer = pool.scorer.with_metrics(list(gain.baseline_scores))
-        report = compare(
-            scorer, pool.captions_by_model() | {name: captions}, baseline=gain.baseline
-        )
+        pool = self.test if self.test and gain.measured_on == TEST else self.pool
+        systems = pool.captions_by_model() | {name: selection.compared_captions}
+        scorer, picked = pool.scorer.with_metrics(list(gain.baseline_scores)), pool is self.pool
+        report = compare(scorer, systems, by=selection.by, baseline=gain.baseline, picked=picked)
         with_folds = held_out.signature if held_out else scorer.signature
         return replace(report, signature=report.signature.replace(scorer.signature, with_folds))
 
@@ -161,8 +161,7 @@ class Selector:
         fold_members: Sequence[Sequence[str]] = (),
     ) -> Selection:
         """With the figures that `captions` have on that pool's clips, beside the best model's."""
-        scorer, scores = pool.scorer, pool.scorer.plan.scores
-        by = selection.by if selection.by and selection.by in scores else headline(scores)
+        scorer, by = pool.scorer, pool.leading_metric
         singles = [m for m in selection.candidates if by in m.scores and not pool.lacking([m.name])]
         best = min(singles, key=lambda m: rank_key(by, m.scores, m.name), default=None)
         systems = {"ensemble": captions} | ({"single": pool.captions(best.name)} if best else {})
@@ -206,18 +205,14 @@ def _missing_clips(pool: ModelPool) -> dict[str, int]:
 def _trials(trials: Sequence[Trial], pool: ModelPool, test: ModelPool | None) -> list[Trial]:
     """In plain types, with weights that add up to 1, and with their scores on `test`."""
     found = []
-    test = test if trials and test and test.split.references else None
-    bar = progress.task("Testing each trial", len(trials))
-    with bar if test else nullcontext(lambda: None) as advance:
-        for trial in trials:
-            weights = normalised(trial.members, trial.weights, pool.members, trial.label)
-            names, test_scores = list(weights), None
-            if test and not test.lacking(names):
-                test_scores = test.scorer.score(test.said(pool.ensemble(weights))).scores
-            scores = {str(name): float(value) for name, value in trial.scores.items()}
-            shares, held_out = [*weights.values()], bool(trial.held_out)
-            found.append(Trial(str(trial.label), names, shares, scores, test_scores, held_out))
-            advance()
+    for trial in trials:
+        weights = normalised(trial.members, trial.weights, pool.members, trial.label)
+        test_scores = None
+        if test and test.split.references and not test.lacking(weights):
+            test_scores = test.scorer.score(test.said(pool.ensemble(weights))).scores
+        scores = {str(name): float(value) for name, value in trial.scores.items()}
+        shares, held_out = [*weights.values()], bool(trial.held_out)
+        found.append(Trial(str(trial.label), [*weights], shares, scores, test_scores, held_out))
     return found
 
 

@@ -85,6 +85,7 @@ def caption(
     that fails, the finished clips are still kept. An ensemble that is a strategy's selects by
     `scorer`.
     """
+    arguments = dict(locals())
     project, names = project_if_any(config), _model_names(model)
     paths = [audio] if isinstance(audio, str | Path) else list(audio)
     if not names or (not paths and _is_audio(Path(names[0]))):
@@ -93,17 +94,10 @@ def caption(
     check_outputs([paths, names], config, captions=output, provenance=provenance, models=names)
     window = _checked_window(window, output, clips)
     given = {
-        "average": average,
-        "beam_size": beam_size,
-        "max_tokens": max_tokens,
-        "min_tokens": min_tokens,
-        "length_penalty": length_penalty,
-        "batch_size": batch_size,
-        "guard": guard,
-        "precision": precision,
-        "cache_features": cache_features,
+        key: arguments.get(key)
+        for key in asdict(project.decoding)
+        if arguments.get(key) is not None
     }
-    given = {key: value for key, value in given.items() if value is not None}
     options = settings.build(DecodingOptions, asdict(project.decoding) | given, "caption")
     if n_best is not None and not 1 <= n_best <= options.beam_size:
         raise AacselError(
@@ -221,8 +215,17 @@ def _is_audio(path: Path) -> bool:
     return is_audio_name(path.name)
 
 
+def _usable(project: Project) -> list[str]:
+    """Its models and ensembles that have weights. The others only have caption files."""
+    models = [name for name in project.models if project.weights(name)]
+    entries = project.ensembles.items()
+    return models + [
+        name for name, one in entries if {*(one.members or project.models)} <= {*models}
+    ]
+
+
 def _what_to_name(project: Project) -> str:
-    own = ", ".join([*project.models, *project.ensembles])
+    own = ", ".join(_usable(project))
     return f"{WHAT_TO_NAME} {project.path} names: {own}." if own else WHAT_TO_NAME
 
 
@@ -230,11 +233,7 @@ def _model_names(model: str | Path | Sequence[str | Path]) -> list[str]:
     # Path.exists would raise for a list of names that is too long to be a file's.
     if isinstance(model, Path) or (isinstance(model, str) and os.path.exists(model)):  # noqa: PTH110
         return [str(model)]
-    return (
-        [name.strip() for name in model.split(",")]
-        if isinstance(model, str)
-        else [*map(str, model)]
-    )
+    return [*map(str.strip, model.split(","))] if isinstance(model, str) else [*map(str, model)]
 
 
 def _model(project: Project, name: str) -> StoredModel | None:
@@ -257,7 +256,7 @@ def _model(project: Project, name: str) -> StoredModel | None:
         return StoredModel(path)
     if is_hub_name(name):
         return StoredModel.on_hub(name)
-    if known := [*project.models, *project.ensembles]:
+    if known := _usable(project):
         cause = f"{project.path}: {settings.unknown('model or ensemble', name, known)}"
     else:
         cause = f"{name}: no such model folder or checkpoint, and no {PROJECT_FILE} names it."
@@ -266,19 +265,15 @@ def _model(project: Project, name: str) -> StoredModel | None:
 
 def _clips(audio: Sequence[str | Path]) -> list[Clip]:
     """Clips are named as in their folder, or by their whole path where two would share a name."""
-    found: dict[Path, Clip] = {}
+    found: dict[Path, tuple[Path, Clip]] = {}
     for path in map(Path, audio):
         if not path.exists():
             raise AacselError(f"{path}: no such file or folder.")
         for clip in clips_at(path):
-            found.setdefault(Path(str(clip.audio or clip.features)).absolute(), clip)
+            file = Path(str(clip.audio or clip.features))
+            found.setdefault(file.absolute(), (file, clip))
     if not found:
         raise AacselError("No audio is given.")
-    uses = Counter(clip.name for clip in found.values())
-    named = [
-        clip
-        if uses[clip.name] == 1
-        else replace(clip, name=Path(str(clip.audio or clip.features)).as_posix())
-        for clip in found.values()
-    ]
+    uses = Counter(clip.name for _, clip in found.values())
+    named = [replace(c, name=p.as_posix()) if uses[c.name] > 1 else c for p, c in found.values()]
     return with_text_names(named)

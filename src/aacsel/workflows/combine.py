@@ -17,9 +17,8 @@ from aacsel.ensembles.ensemble import Ensemble, consensus_of
 from aacsel.ensembles.entry import CONSENSUS, TOKEN_LEVEL, EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
 from aacsel.project import Project, load_project
-from aacsel.project_file import metric_settings
+from aacsel.project_file import metric_settings, project_path
 from aacsel.scoring.metrics.sentence_files import with_model
-from aacsel.scoring.scorer import MetricOptions
 from aacsel.support import settings
 from aacsel.support.devices import metrics_follow_device
 from aacsel.support.processes import Processes
@@ -69,47 +68,45 @@ def combine(
     fields = FieldNames.of(name_field, caption_field, reference_field)
     systems = reusable(systems)
     check_outputs(systems, config, captions=output, provenance=provenance)
-
-    def with_models(metrics: MetricOptions) -> MetricOptions:
-        return with_model(metrics, sentence_model, clap_model)
-
     if ensemble is None:
-        files, clips, data = read_systems(systems, fields), None, None
-        given = None if weights is None else tuple(weights)
-        entry = EnsembleEntry(members=tuple(files), weights=given, guard=True, utility=utility)
-        consensus = consensus_of(entry, with_models(metric_settings(config) if utility else {}), "")
-        members = [Member(name) for name in files]
+        project = Project(project_path(config), metrics=metric_settings(config) if utility else {})
     else:
         project = load_project(config, without=f"Leave out {setting('ensemble')}")
-        if weights is not None or utility is not None:
-            raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
-        project = replace(project, fields=fields, metrics=with_models(project.metrics))
-        with Loader(Processes(device)) as loader:
-            entry, consensus = listed_entry(project, ensemble, loader, scorer)
+    metrics = with_model(project.metrics, sentence_model, clap_model)
+    project, loader = replace(project, fields=fields, metrics=metrics), Loader(Processes(device))
+
+    if ensemble is None:
+        files, given = read_systems(systems, fields), None if weights is None else tuple(weights)
+        entry = EnsembleEntry(members=tuple(files), weights=given, guard=True, utility=utility)
+        consensus, members = consensus_of(entry, metrics, ""), [Member(name) for name in files]
+    elif weights is not None or utility is not None:
+        raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
+    else:
+        entry, consensus = listed_entry(project, ensemble, loader, scorer)
         members = [project_member(project, name, loader) for name in dict.fromkeys(entry.members)]
         _warn_of_token_level(entry, members, ensemble)
-        if systems:
-            found, named = read_systems(systems, fields), are_named(systems)
-            files = _by_member(
-                found, [m.name for m in members], project, ensemble, named_by_user=named
-            )
-        else:
-            files = _own_files(members)
-        if partial or project.partial:  # Alone, --overlap looks only at the members' files.
-            project = project.with_flags(overlap, partial)
-        overlap, partial = overlap or project.overlap, project.partial
-        clips = _project_clips(project, files, loader)
-        data = project.data.get(_own_split(project, files) or "")
+        files = _by_member(systems, members, project, ensemble) if systems else _own_files(members)
+    if partial or project.partial:  # Alone, `overlap` looks only at the members' files.
+        project = project.with_flags(overlap, partial)
 
-    files, split = _on_own_clips(files, overlap, clips, partial)
-    split = listening.for_consensus(consensus.needs_audio, split, audio, data)
+    # The project's own files of a split are combined on the clips that `select` takes for it.
+    own, clips = _own_split(project, files), None
+    if own and (project.overlap or project.partial or (consensus.needs_audio and not audio)):
+        clips = project_splits(project, project_members(project, loader))[own]
+    files, split = _on_shared_clips(files, clips, overlap or project.overlap, project.partial)
+    if audio is not None and not consensus.needs_audio:
+        log.warning("The audio is not used, as this consensus reads only text.")
+    elif audio is not None:
+        split = listening.with_audio(split, audio)
+    elif consensus.needs_audio and not split.has_audio:
+        raise listening.no_audio("This consensus")
+
     shares = entry.shares(files, ensemble or "the ensemble")
-    by_member = {
-        replace(one, files={split.name: files[one.name]}, partial=partial, files_only=True): share
-        for one, share in zip(members, shares.values(), strict=True)
-    }
+    for member in members:
+        member.files, member.partial = {split.name: files[member.name]}, project.partial
+        member.files_only = True
     entry = entry.with_flags("combine", method=CONSENSUS, guard=guard)
-    chosen = Ensemble.resolve(entry, by_member, consensus)
+    chosen = Ensemble.resolve(entry, dict(zip(members, shares.values(), strict=True)), consensus)
     if ensemble is None:  # Even one file is a vote, within its lists.
         chosen = replace(chosen, n_best=None)
     if n_best:
@@ -133,44 +130,36 @@ def _own_split(project: Project, files: Mapping[str, Predictions]) -> str | None
     """The split whose predictions these are, if they are the project's own files."""
     given = {name: Path(file.source).resolve() for name, file in files.items()}
     for split in (TEST, VALIDATION):
-        listed = {name: project.models[name].prediction_files.get(split) for name in files}
+        listed = {
+            n: one.prediction_files.get(split) for n, one in project.models.items() if n in files
+        }
         if given == {name: path and path.resolve() for name, path in listed.items()}:
             return split
     return None
 
 
-def _project_clips(
-    project: Project, files: Mapping[str, Predictions], loader: Loader
-) -> Split | None:
-    """If these are the project's own files of a split: the clips that `select` takes for it."""
-    if (project.overlap or project.partial) and (split := _own_split(project, files)):
-        return project_splits(project, project_members(project, loader))[split]
-    return None
-
-
-def _on_own_clips(
-    files: Mapping[str, Predictions], overlap: bool, within: Split | None, partial: bool
+def _on_shared_clips(
+    files: Mapping[str, Predictions], within: Split | None, overlap: bool, partial: bool
 ) -> tuple[dict[str, Predictions], Split]:
-    """The files on the clips that they share, of `within` if there is one."""
     for file in files.values():
         if not file.named:
             raise AacselError(f"{file.source}: has no clip names. Add a file_name column.")
     first = usually_named(list(files.values()))
-    clips = within.names if within else every_clip([*files.values()] if partial else [first])
-    files, kept = on_same_clips(files, clips, other=first.source, overlap=overlap, partial=partial)
-    return files, Split.of("given", dict.fromkeys(kept, ()))
+    within = within or Split.of("given", every_clip([*files.values()] if partial else [first]))
+    files, kept = on_same_clips(
+        files, within.names, other=first.source, overlap=overlap, partial=partial
+    )
+    return files, Split(
+        "given", [replace(within.clips[within.names[c]], captions=()) for c in kept]
+    )
 
 
 def _by_member(
-    found: Mapping[str, Predictions],
-    members: Sequence[str],
-    project: Project,
-    ensemble: str,
-    *,
-    named_by_user: bool,
+    systems: Systems, listed: Sequence[Member], project: Project, ensemble: str
 ) -> dict[str, Predictions]:
     """A file is a member's by its name, never by its place: a swap would go unnoticed."""
-    files = {name: [file] for name, file in found.items() if named_by_user and name in members}
+    found, members = read_systems(systems, project.fields), [member.name for member in listed]
+    files = {name: [found[name]] for name in members if name in found and are_named(systems)}
     given = set(files)
     for name, file in found.items():
         if name not in given and (owner := _owner(name, file, project)) and owner not in given:
@@ -214,17 +203,12 @@ def _owner(name: str, file: Predictions, project: Project) -> str | None:
 
 
 def _own_files(members: Sequence[Member]) -> dict[str, Predictions]:
-    split = next((s for s in (TEST, VALIDATION) if all(s in m.files for m in members)), None)
-    lacking = [member.name for member in members if TEST not in member.files]
-    # Validation captions in place of these would be a submission for the wrong clips.
-    if lacking and len(lacking) < len(members):
+    split = TEST if any(TEST in member.files for member in members) else VALIDATION
+    # Validation captions in place of missing ones would be a submission for the wrong clips.
+    if lacking := [member.name for member in members if split not in member.files]:
         raise AacselError(
-            f"There are no test predictions for {examples(lacking)}. Add them to the models, or "
+            f"There are no {split} predictions for {examples(lacking)}. Add them to the models, or "
             "give the members' caption files."
-        )
-    if split is None:
-        raise AacselError(
-            "The members have no predictions for one split. Give their caption files."
         )
     log.info("Combining the members' %s predictions.", split)
     return {member.name: member.predictions(split) for member in members}

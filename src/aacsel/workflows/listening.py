@@ -7,17 +7,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from aacsel.api import AacselError
 from aacsel.data.captions import Predictions
-from aacsel.data.matching import examples, match_audio, match_names
+from aacsel.data.matching import examples, match_audio
 from aacsel.data.split import Split
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
-
-if TYPE_CHECKING:
-    from aacsel.data.sources import DataSource
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +27,7 @@ def no_audio(who: str = "One of the metrics") -> AacselError:
     return AacselError(f"{who} needs the clips' audio. {_name_the_folder()}")
 
 
-def _with_audio(split: Split, folder: str | Path) -> Split:
+def with_audio(split: Split, folder: str | Path) -> Split:
     """Each clip with the file below `folder` that has its name. One without fails when read."""
     if not Path(folder).is_dir():
         raise AacselError(f"{folder}: no such folder. {_name_the_folder()}")
@@ -50,24 +47,6 @@ def _absent(name: str, folder: str | Path) -> NoReturn:
     raise AacselError(f"{name}: has no audio file in {folder}.")
 
 
-def for_consensus(
-    listens: bool, split: Split, folder: str | Path | None, data: DataSource | None
-) -> Split:
-    """With audio if the ensemble's consensus listens: from `folder`, or else from `data`."""
-    if not listens:
-        if folder is not None:
-            log.warning("The audio is not used, as this consensus reads only text.")
-        return split
-    if folder is not None:
-        return _with_audio(split, folder)
-    known = {clip.name: clip for clip in data.read()} if data else {}
-    found = {ours: known[theirs] for ours, theirs in match_names(known, split.names).items()}
-    clips = [replace(found.get(c.name, c), name=c.name, captions=()) for c in split.clips]
-    if not (heard := replace(split, clips=clips)).has_audio:
-        raise no_audio("This consensus")
-    return heard
-
-
 def on_audible_clips(
     files: Mapping[str, Predictions], split: Split, folder: str | Path | None, overlap: bool
 ) -> tuple[dict[str, Predictions], Split]:
@@ -75,7 +54,7 @@ def on_audible_clips(
     from aacsel.data.audio import duration_of
 
     if folder is not None:
-        split = _with_audio(split, folder)
+        split = with_audio(split, folder)
     elif not any(clip.audio for clip in split.clips):
         raise no_audio()
     faults = {}

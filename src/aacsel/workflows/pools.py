@@ -24,7 +24,7 @@ from aacsel.ensembles.member import Loader, Member
 from aacsel.ensembles.reranker import Reranker
 from aacsel.ensembles.vote import Vote
 from aacsel.models.card import is_trained, read_card
-from aacsel.project import Project, load_project, project_if_any
+from aacsel.project import Project, load_project, read_project
 from aacsel.project_file import metric_settings, project_path
 from aacsel.scoring import catalog
 from aacsel.scoring.sanity import warn_of_ensembles, warn_of_likely_mistakes
@@ -35,7 +35,7 @@ from aacsel.support import settings
 from aacsel.support.cache import Cache
 from aacsel.support.files import sha256
 from aacsel.support.spelling import setting
-from aacsel.workflows.inputs import captions_of, on_same_clips, read_data, with_references
+from aacsel.workflows.inputs import on_same_clips, read_data, with_references
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +53,9 @@ def project_for(has_files: bool, config: str | Path | None, *, saving: bool = Fa
     if not has_files:
         return load_project(config, without=f"Give caption files with {setting('refs')}")
     path = project_path(config)
-    if saving and not path.exists():
-        return Project(path)
     if config is None and not saving:
         return Project(path, metrics=metric_settings(None))
-    return project_if_any(path)
+    return Project(path) if saving and not path.exists() else read_project(path)
 
 
 def open_selector(
@@ -87,7 +85,6 @@ def open_selector(
             fields=project.fields,
             metrics=metrics,
         )
-        warn_of_ensembles(captions_of(files))
         members = [
             Member(name, _says_rl(file), {VALIDATION: file}, partial=partial)
             for name, file in files.items()
@@ -99,11 +96,11 @@ def open_selector(
         splits = project_splits(project, members, refs)
     store = Cache("captions", CAPTIONS_VERSION, _MAX_CACHE_BYTES) if cache else None
     splits = {name: replace(split, cache=store) for name, split in splits.items()}
-    for split in () if files else splits.values():
-        # A project's files get the warnings that they would get as arguments.
+    for split in splits.values():
         if split.references and (captions := _in_files(members, split)):
-            warn_of_likely_mistakes(captions, split.references)
             warn_of_ensembles(captions)
+            if not files:  # Those have had this check as they were read.
+                warn_of_likely_mistakes(captions, split.references)
     _mark_as_rl(members, settings.convert(tuple[str, ...], rl, "rl"))
     return Selector(members, splits, project.metrics, scorer, folds, fold_seed, metrics)
 
@@ -166,16 +163,18 @@ def project_splits(
     splits = {}
     for name in (VALIDATION, TEST):
         holders = [member for member in members if name in member.files]
-        file = None
-        with suppress(AacselError):  # Whatever needs that file will say what is wrong.
-            file = holders[0].predictions(name) if holders else None
+        readable = []
+        for member in holders:
+            with suppress(AacselError):  # A fault is raised later, if that model is needed.
+                readable.append(member.predictions(name))
+        file = next(iter(readable), None)
         if name == VALIDATION and refs is not None:
             names = file.possible_names() if file else ()
             splits[name] = Split(name, read_reference_file(refs, project.fields, names).clips())
         elif name in project.data:
             splits[name] = Split(name, read_data(project.data[name], project.fields, file))
         if holders and name not in splits:
-            readable = _readable_files(holders, name)
+            readable = readable or [holders[0].predictions(name)]
             named = readable if project.partial else [usually_named(readable)]
             splits[name] = Split.of(name, every_clip(named))
         if holders and (project.overlap or project.partial):
@@ -190,15 +189,6 @@ def project_splits(
             for member in holders:
                 member.files = {**member.files, name: found[member.name]}
     return splits
-
-
-def _readable_files(holders: Sequence[Member], split: str) -> list[Predictions]:
-    """The first must be readable. A fault in another is raised where that model is needed."""
-    files = [holders[0].predictions(split)]
-    for member in () if files[0].references else holders[1:]:
-        with suppress(AacselError):
-            files.append(member.predictions(split))
-    return files
 
 
 def _says_rl(predictions: Predictions) -> bool:
@@ -224,14 +214,10 @@ def _reported(scores: Mapping[str, float], where: str) -> dict[str, float]:
 
 def warn_of_pool_wording(selector: Selector) -> None:
     """For after a selection, which has decoded the validation clips. Nothing more is decoded."""
-    splits: list[tuple[Split, Mapping[str, Mapping[str, str]]]] = []
-    for pool in filter(None, (selector.validation, selector.test)):
-        decoded = pool is selector.validation and pool.measured
-        found = (
-            pool.captions_by_model() if decoded else _in_files(pool.members.values(), pool.split)
-        )
-        splits.append((pool.split, found))
-    warn_of_wording(splits)
+    pool, splits = selector.pool, [one.split for one in (selector.validation, selector.test) if one]
+    said = {split: _in_files(pool.members.values(), split) for split in splits}
+    said |= {pool.split: pool.captions_by_model()} if pool.measured else {}
+    warn_of_wording(list(said.items()))
 
 
 def _in_files(members: Iterable[Member], split: Split) -> dict[str, Mapping[str, str]]:

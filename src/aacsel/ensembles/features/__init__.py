@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,28 +16,43 @@ from aacsel.scoring.scorer import MetricOptions
 _LARGEST = 1e6
 
 
-class Feature(Protocol):
-    """`metrics` holds the metrics' settings, which name the sentence model and CLAP."""
+class Feature:
+    """Its attributes are what it has learnt, and what a reranker's file keeps of it.
+
+    `metrics` holds the metrics' settings, which name the sentence model and CLAP.
+    """
 
     name: ClassVar[str]
+    needs_audio: ClassVar[bool] = False
 
     @property
-    def columns(self) -> int: ...
+    def columns(self) -> int:
+        return 1
 
     @classmethod
     def fit(
         cls, candidates: Candidates, references: References, metrics: MetricOptions
     ) -> tuple[Feature, Floats]:
-        """Also its values for these candidates, each by a fit that left out its clip."""
+        """Also its values for these candidates, none of which rests on its own references."""
+        feature = cls.for_members(candidates, metrics)
+        return feature, feature.values(candidates, metrics)
+
+    @classmethod
+    def for_members(cls, candidates: Candidates, metrics: MetricOptions) -> Feature:
+        """The fitting of a feature that reads no references."""
+        return cls()
 
     def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
         """[candidates, columns]"""
+        raise NotImplementedError
 
-    def to_json(self) -> dict[str, Any]: ...
+    def to_json(self) -> dict[str, Any]:
+        return {key: np.asarray(value).tolist() for key, value in vars(self).items()}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any], members: int) -> Feature:
         """Damage raises a ValueError, or whatever a value of the wrong type does."""
+        return cls()
 
 
 def checked(values: object, *shape: int) -> Floats:

@@ -5,21 +5,19 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from aacsel.api import AacselError
 from aacsel.builtin.metrics import ClapOptions
-from aacsel.data.captions import References
 from aacsel.data.matching import examples
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import checked
+from aacsel.ensembles.features import Feature, checked
 from aacsel.ensembles.member import Member
 from aacsel.scoring.metrics import clap
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import MetricOptions
-from aacsel.support.spelling import either
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +32,20 @@ def _bounded(log_probs: Floats, typical: Floats | float) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class LogProbability:
+class LogProbability(Feature):
     """What each member made of its own captions, from its file or its search.
 
     Members differ in scale, so each one's values are standardised. The columns are that value and
     its distance from the best of its list, each as a mean over the candidate's offers.
     """
 
-    name: ClassVar[str] = "log_prob"
-    columns: ClassVar[int] = 2
-
+    name = "log_prob"
+    columns = 2
     scales: Floats
     """[members by name, 2]: the mean and the standard deviation, which is 0 without values."""
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[LogProbability, Floats]:
+    def for_members(cls, candidates: Candidates, metrics: MetricOptions) -> LogProbability:
         if not (given := np.isfinite(values := candidates.log_prob)).any():
             raise AacselError(
                 "The feature log_prob needs log-probabilities, and no member has any. Add a "
@@ -68,8 +63,7 @@ class LogProbability:
                 )
             own = _bounded(values[offers], typical)
             scales[row] = np.nanmean(own), np.nanstd(own).round(9)
-        fitted = cls(scales)
-        return fitted, fitted.values(candidates, metrics)
+        return cls(scales)
 
     def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
         mean, spread = self.scales[np.argsort(candidates.by_name)[candidates.member]].T
@@ -91,23 +85,20 @@ class LogProbability:
         sums = [np.bincount(places, column, size) for column in (standard, standard - best[lists])]
         return np.column_stack(sums) / offers[:, None]
 
-    def to_json(self) -> dict[str, Any]:
-        return {"scales": self.scales.tolist()}
-
     @classmethod
     def from_json(cls, document: Mapping[str, Any], members: int) -> LogProbability:
         return cls(checked(document["scales"], members, 2))
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class Likelihood(Feature):
     """Each member's mean log-probability per token of every candidate, given the audio.
 
     A member reads the text with its own tokeniser, so their vocabularies may differ.
     """
 
-    name: ClassVar[str] = "likelihood"
-
+    name = "likelihood"
+    needs_audio = True
     members: tuple[str, ...]
     """Those that can say. Each has a column."""
 
@@ -116,22 +107,16 @@ class Likelihood:
         return len(self.members)
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[Likelihood, Floats]:
-        _require_audio(cls.name, candidates)
-        members = (candidates.members[number] for number in candidates.by_name)
-        found = {member.name: _likelihoods(member, candidates) for member in members}
-        columns = {name: values for name, values in found.items() if values is not None}
-        if not columns:
+    def for_members(cls, candidates: Candidates, metrics: MetricOptions) -> Likelihood:
+        able = (one for one in candidates.members if _likelihoods(one, candidates) is not None)
+        if not (names := tuple(sorted(member.name for member in able))):
             raise AacselError(
                 "The feature likelihood needs a member with weights that can score a given "
                 "caption. Give the models a path in ensembles.toml, or leave that feature out."
             )
-        return cls(tuple(columns)), np.column_stack(list(columns.values()))
+        return cls(names)
 
     def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
-        _require_audio(self.name, candidates)
         members, columns = {member.name: member for member in candidates.members}, []
         for name in self.members:
             if (values := _likelihoods(members.get(name), candidates)) is None:
@@ -142,9 +127,6 @@ class Likelihood:
             columns.append(values)
         return np.column_stack(columns)
 
-    def to_json(self) -> dict[str, Any]:
-        return {"members": self.members}
-
     @classmethod
     def from_json(cls, document: Mapping[str, Any], members: int) -> Likelihood:
         return cls(tuple(map(str, document["members"])))
@@ -153,56 +135,35 @@ class Likelihood:
 def _likelihoods(member: Member | None, candidates: Candidates) -> Floats | None:
     if member is None or member.model is None:
         return None
-    by_clip = zip(candidates.clips, candidates.by_clip(), strict=True)
-    pairs = [(clip.name, caption.text) for clip, captions in by_clip for caption in captions]
+    pairs = [(clip.name, caption.text) for clip, caption in candidates.pairs()]
     found = member.likelihoods(candidates.split, pairs)
     # All candidates of a clip without usable audio are alike.
     return None if found is None else np.fmax(found, _LOWEST_LOG_PROB)
 
 
 @dataclass(frozen=True, eq=False)
-class AudioSimilarity:
+class AudioSimilarity(Feature):
     """The metric `clap_sim`."""
 
-    name: ClassVar[str] = "clap_sim"
-    columns: ClassVar[int] = 1
-
+    name = "clap_sim"
+    needs_audio = True
     model: str
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[AudioSimilarity, Floats]:
-        _require_audio(cls.name, candidates)
+    def for_members(cls, candidates: Candidates, metrics: MetricOptions) -> AudioSimilarity:
         source = metrics.get(cls.name, {}).get("model", ClapOptions().model)
-        fitted = cls(clap.clap_model(source).name)
-        return fitted, fitted.values(candidates, metrics)
+        return cls(clap.clap_model(source).name)
 
     def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:
-        _require_audio(self.name, candidates)
         source = metrics.get(self.name, {}).get("model", self.model)
         if (name := clap.clap_model(source).name) != self.model:
             raise AacselError(
                 f"The ensemble's reranker was fitted with the CLAP model {self.model}, and this is "
                 f"{name}. Name that one under [metrics.clap_sim], or select again."
             )
-        by_clip = zip(candidates.clips, candidates.by_clip(), strict=True)
-        clips = [clip for clip, captions in by_clip for _ in captions]
-        texts = [caption.text for caption in candidates.captions]
+        clips, texts = zip(*((clip, one.text) for clip, one in candidates.pairs()), strict=True)
         return clap.audio_similarities(source, clips, texts).astype(np.float64)[:, None]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"model": self.model}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any], members: int) -> AudioSimilarity:
         return cls(str(document["model"]))
-
-
-def _require_audio(feature: str, candidates: Candidates) -> None:
-    if not (split := candidates.split).has_audio:
-        folder = either("--audio to `aacsel combine`", "`audio` to `combine`")
-        raise AacselError(
-            f"The reranker's feature {feature} listens, and the {split.name} data has no audio. "
-            f"Give a data set with audio under [data], or {folder}."
-        )

@@ -8,9 +8,9 @@ from their mean to what captions like these usually miss.
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from aacsel.api import AacselError
 from aacsel.data.captions import References
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import checked
+from aacsel.ensembles.features import Feature, checked
 from aacsel.scoring.metrics.fense import as_read, embedded_by_clip
 from aacsel.scoring.metrics.sentences import SentenceModel, sentence_model
 from aacsel.scoring.ngrams import Floats
@@ -33,13 +33,12 @@ _PROBE, _PROBED = "A dog barks while rain falls on a roof.", 16
 
 
 @dataclass(frozen=True, eq=False)
-class MeaningAgreement:
-    name: ClassVar[str] = "meaning"
-    columns: ClassVar[int] = 1
-
+class MeaningAgreement(Feature):
+    name = "meaning"
     model: str
     probe: Floats
     tokenize: bool
+    """Whether it was fitted on tokens, or on the captions as they were written."""
     member_weights: Floats
     """What each member counts beyond its share, in the order of their names."""
     linear_map: NDArray[np.float16]
@@ -53,8 +52,12 @@ class MeaningAgreement:
         tokenize = bool(metrics.get("sbert_sim", {}).get("tokenize", True))
         vectors = model.embed(as_read(candidates.captions, tokenize))
         mean, deviations = _by_member(candidates, vectors)
-        lists = [references[clip.name] for clip in candidates.clips]
-        target = _mean_embeddings(model, lists, tokenize)
+        lists = [
+            [c for c in map(prepare, references[clip.name]) if c.tokens]
+            for clip in candidates.clips
+        ]
+        by_clip = embedded_by_clip(model, lists, tokenize)
+        target = np.array([rows.astype(np.float32).mean(axis=0) for rows in by_clip])
         weights, linear_map, held_out = _least_squares(mean, deviations, target)
         fitted = cls(model.name, _probe(model), tokenize, weights, linear_map.astype("<f2"))
         return fitted, _products(candidates, vectors, held_out)
@@ -74,14 +77,8 @@ class MeaningAgreement:
         return _products(candidates, vectors, predicted)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
-            "probe": self.probe.tolist(),
-            "tokenize": self.tokenize,
-            "member_weights": self.member_weights.tolist(),
-            "width": self.linear_map.shape[1],
-            "linear_map": base64.b64encode(self.linear_map.tobytes()).decode(),
-        }
+        packed = base64.b64encode(self.linear_map.tobytes()).decode()
+        return super().to_json() | {"width": self.linear_map.shape[1], "linear_map": packed}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any], members: int) -> MeaningAgreement:
@@ -98,14 +95,6 @@ class MeaningAgreement:
 
 def _probe(model: SentenceModel) -> Floats:
     return np.resize(model.embed([_PROBE])[0], _PROBED).astype(np.float64).round(5)
-
-
-def _mean_embeddings(
-    model: SentenceModel, lists: Sequence[Sequence[str]], tokenize: bool
-) -> Vectors:
-    captions = [[c for c in map(prepare, texts) if c.tokens] for texts in lists]
-    by_clip = embedded_by_clip(model, captions, tokenize)
-    return np.array([rows.astype(np.float32).mean(axis=0) for rows in by_clip])
 
 
 def _by_member(candidates: Candidates, vectors: Vectors) -> tuple[Vectors, Vectors]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from aacsel.data.captions import References
 from aacsel.data.matching import match_names
 from aacsel.ensembles.candidates import Candidates
-from aacsel.ensembles.features import checked, regression
+from aacsel.ensembles.features import Feature, checked, regression
 from aacsel.scoring import ngrams
 from aacsel.scoring.metrics.cider import LENGTH_SIGMA
 from aacsel.scoring.ngrams import ORDERS, ClipNGrams, Floats, Hashes, Indices, Tokens
@@ -34,10 +34,8 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class WordAgreement:
-    name: ClassVar[str] = "words"
-    columns: ClassVar[int] = 1
-
+class WordAgreement(Feature):
+    name = "words"
     coefficients: Floats
     """[ORDERS, SHARED_FEATURES + members], with the members in the order of their names."""
     references: Mapping[str, Sequence[Tokens]]
