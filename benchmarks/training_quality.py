@@ -58,7 +58,7 @@ def classes(esc50, folder, init, names):
 
 
 def write_scenes(esc10, folder, split, folds, count):
-    found = scenes(esc10, Esc50SceneOptions(folds, split, count))
+    found = scenes(esc10, Esc50SceneOptions(split, count, folds=folds))
     for scene in found:
         if not (path := folder / split / scene.clip.name).exists():
             write_audio(path, audio_of(scene.clip))

@@ -42,7 +42,7 @@ def esc50(tmp_path_factory):
 
 
 def made(folder, folds=(5,), clips=40):
-    return scenes(folder, Esc50SceneOptions(folds, "test", clips))
+    return scenes(folder, Esc50SceneOptions("test", clips, folds=folds))
 
 
 def files_of(found):

@@ -193,7 +193,6 @@ def test_wavcaps_honours_its_blacklists(wavcaps, caplog):
         ("index,id\n0,3\n1,Not found\n2,4\n", "Ybcdefghijk test train 1 2 2"),
         ("Sound ID;id\r\n2.0;1\r\n", "Ybcdefghijk test train 1 3 4 2"),
         ("sound_id\n1\n3\n", "Ybcdefghijk test train 2 4 2"),
-        ("1\n3\n", "Ybcdefghijk test train 2 4 2"),
         ("index,id\n0,YYbcdefghijk.wav\n1,train------\n", "test 1 2 3 4 2"),
     ],
 )
@@ -207,7 +206,8 @@ def test_dcases_list_is_found_in_the_folder(wavcaps):
 
 
 @pytest.mark.parametrize(
-    "content", ["version https://git-lfs", "id\n1.2E+5\n", "id\n", ["1"], {"Freesond": ["1"]}]
+    "content",
+    ["version https://git-lfs", "id\n1.2E+5\n", "id\n", "1\n3\n", ["1"], {"Freesond": ["1"]}],
 )
 def test_a_blacklist_that_cannot_be_understood_is_never_passed_over(wavcaps, content):
     put(wavcaps / "json_files/blacklist/blacklist_exclude_test_ac.json", content)

@@ -52,15 +52,10 @@ class Esc50Options:
     folds: tuple[int, ...] | None = option(None, help="Some of the folds 1 to 5; default all.")
 
 
-@dataclass(frozen=True)
-class Esc50SceneOptions:
+@dataclass(frozen=True, kw_only=True)
+class Esc50SceneOptions(SoundscapeOptions):
     folds: tuple[int, ...] = option(help="The folds, of 1 to 5, whose recordings are mixed.")
-    split: str = option(help="Any name. It seeds the clips.")
-    clips: int = option(200, help="How many.")
     single_share: float = option(1 / 3, help="The share of clips with only one event.")
-
-    def __post_init__(self) -> None:
-        SoundscapeOptions(self.split, self.clips, self.single_share)
 
 
 @hookimpl

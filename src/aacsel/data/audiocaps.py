@@ -25,9 +25,8 @@ CLIP_SECONDS = 10
 _COLUMNS = ("youtube_id", "start_time", "caption")
 _SPLIT = re.compile(r"train|val|test")
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val"}
-_TABLE_FOLDER = re.compile(
-    r"(audiocaps|dataset|csvfiles|csvs?|captions|meta(data)?)v?(?P<version>\d?)\d*"
-)
+# The first version's come first.
+_TABLE_FOLDERS = ("", "dataset", "csv_files", "csv_files_v1", "dataset2.0", "csv_files_v2")
 _AUDIO_FOLDER = re.compile(rf"audio|wav|flac|mp3|clips|data|{_SPLIT.pattern}")
 
 
@@ -40,48 +39,32 @@ def _split_named(name: str) -> str:
     return _SPELLINGS.get(name, name)
 
 
-def tables(path: Path) -> dict[int, dict[str, Path]]:
-    """The caption files by version and split, given the data set's folder or one such file."""
+def tables(path: Path) -> list[dict[str, Path]]:
+    """Each version's caption files by split, given the data set's folder or one such file."""
     if path.is_file():
-        return {1: {_split_named(path.stem): path}}
-    found: dict[int, dict[str, Path]] = {}
-    for folder in folders.walk(path, _TABLE_FOLDER.fullmatch, depth=2):
-        named = (_TABLE_FOLDER.fullmatch(folders.folded(p)) for p in folder.relative_to(path).parts)
-        version = max((int(name["version"] or 1) for name in named if name), default=1)
-        for file in sorted(folder / entry.name for entry in folders.children(folder)):
-            if file.suffix.lower() in (".csv", ".tsv") and is_table(file):
-                found.setdefault(version, {}).setdefault(_split_named(file.stem), file)
-    return found
-
-
-def _first_version(path: Path) -> dict[str, Path]:
-    """The versions divide the clips differently, so their splits are never mixed."""
-    versions = [splits for _, splits in sorted(tables(path).items())]
-    if len(versions) > 1:
-        first, other = (next(iter(splits.values())).parent for splits in versions[:2])
-        log.warning(
-            "%s: read the captions in %s. For those in %s, name it as the path.", path, first, other
-        )
-    return next(iter(versions), {})
+        return [{_split_named(path.stem): path}]
+    root, found = folders.child(path, "audiocaps") or path, []
+    for folder in dict.fromkeys([path, *(root / name for name in _TABLE_FOLDERS)]):
+        files = (folder / n for n in folders.children(folder) if n.lower().endswith(("csv", "tsv")))
+        found.append({_split_named(file.stem): file for file in files if is_table(file)})
+    return list(filter(None, found))
 
 
 def read_audiocaps(path: Path, options: AudioCapsOptions) -> list[Clip]:
     folders.require_folder(options.audio, path)
-    present = _first_version(path)
-    if not present:
+    if not (versions := tables(path)):
         raise AacselError(
             f"{path}: holds no train.csv, val.csv or test.csv with the columns "
             f"{', '.join(_COLUMNS)}. Name AudioCaps' folder."
         )
-    if not options.split and len(present) > 1:
-        raise AacselError(f"{path}: 'split' is required. Choose from: {', '.join(present)}.")
-    clips = []
-    for split in dict.fromkeys(map(_split_named, options.split or present)):
-        if split not in present:
-            raise AacselError(f"{path}: {settings.unknown('split', split, present)}")
-        above = path if path.is_dir() and present[split].parent != path else None
-        clips += _read_table(present[split], options.audio or above)
-    return clips
+    if versions[1:]:  # They divide the clips differently, so their splits are never mixed.
+        first, other = (next(iter(splits.values())).parent for splits in versions[:2])
+        log.warning(
+            "%s: read the captions in %s. For those in %s, name it as the path.", path, first, other
+        )
+    names = options.split or (versions[0] if len(versions[0]) == 1 else ())
+    chosen = folders.split_tables(path, versions[0], map(_split_named, names))
+    return [clip for table in chosen for clip in _read_table(table, options.audio)]
 
 
 def completed(clips: Sequence[Clip], table: Path, audio: Path | None) -> list[Clip]:
@@ -93,11 +76,10 @@ def completed(clips: Sequence[Clip], table: Path, audio: Path | None) -> list[Cl
 
 
 def _read_table(table: Path, root: Path | None) -> list[Clip]:
-    split, parts = _split_named(table.stem), _parts(table)
-    files = _audio(root or table.parent, split)
-    inside = _TABLE_FOLDER.fullmatch(folders.folded(table.parent.name))
-    if root is None and inside and "audiocaps" not in inside[0]:
-        files = {**_audio(table.parent.parent, split), **files}
+    root = root or (
+        table.parent.parent if table.parent.name in _TABLE_FOLDERS[1:] else table.parent
+    )
+    parts, files = _parts(table), _audio(root, _split_named(table.stem))
     counts = Counter(video for video, _ in parts)
     clips = []
     for (video, start), rows in parts.items():
@@ -142,11 +124,9 @@ def _audio(root: Path, split: str) -> Mapping[str, Path]:
     """The audio below `root` by stem, leaving out the folders of other splits."""
     ours = _SPLIT.search(split)
 
-    def enter(name: str) -> bool:
-        theirs = _SPLIT.findall(name)
-        return bool(_AUDIO_FOLDER.search(name)) and (not theirs or not ours or ours[0] in theirs)
+    def enter(folder: Path) -> object:
+        theirs = _SPLIT.findall(name := folder.name.lower())
+        is_ours = not theirs or not ours or ours[0] in theirs
+        return is_ours and len(folder.parts) <= 3 and _AUDIO_FOLDER.search(name)
 
-    files: dict[str, Path] = {}
-    for folder in folders.walk(root, enter, depth=3):
-        files = folders.audio_by_stem(folder) | files
-    return files
+    return folders.by_stem(folders.Listing(root, enter).files.values())

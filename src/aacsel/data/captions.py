@@ -348,7 +348,7 @@ def predictions_text(captions: Mapping[str, str], *, as_json: bool, **about: obj
 
     The JSON keeps all that `Captions` has. The CSV keeps all but the provenance.
     """
-    whole = captions if isinstance(captions, Captions) else Captions(captions)
+    whole = Captions.of(captions)
     if as_json:
         origins = {clip: asdict(origin) for clip, origin in whole.provenance.items()}
         beside: dict[str, Mapping[str, object]] = {
@@ -373,7 +373,7 @@ def _cell(caption: str) -> str:
 def write_predictions(path: str | Path, captions: Mapping[str, str], **about: object) -> None:
     """Write JSON or subtitles if the name ends as theirs do, else the DCASE submission CSV."""
     if is_subtitle_file(path):
-        text = subtitle_text(Captions(captions), path)
+        text = subtitle_text(Captions.of(captions), path)
     else:
         text = predictions_text(captions, as_json=Path(path).suffix.lower() == ".json", **about)
     write_text(Path(path), text)

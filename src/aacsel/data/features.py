@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from aacsel.api import AacselError, Audio, Clip, ModelTraits
 from aacsel.data.folders import Listing, stem
-from aacsel.data.matching import match_names
+from aacsel.data.matching import match_files
 
 if TYPE_CHECKING:
     import numpy as np
@@ -57,18 +57,18 @@ def clips_at(path: Path) -> list[Clip]:
     return clips
 
 
-def with_features(clips: Sequence[Clip], folder: Path) -> list[Clip]:
+def with_features(clips: Sequence[Clip], folder: Path, table: Path | None = None) -> list[Clip]:
     """Each clip with its file, if it has one: dog.wav's is dog.npy or dog.wav.npy."""
     files: dict[str, Path] = {}
     for name, path in _arrays(Listing(folder)).items():
         if (other := files.setdefault(_bare(name), path)) != path:
             raise AacselError(f"{path} and {other.name} are features of one clip. Keep one.")
-    matched = match_names(files, list(dict.fromkeys(_bare(clip.name) for clip in clips)))
+    matched = match_files(files, dict.fromkeys(_bare(clip.name) for clip in clips), table)
     return [
         replace(
             clip,
             audio=None if is_feature_file(clip.audio) else clip.audio,
-            features=files.get(matched.get(_bare(clip.name), ""), clip.features),
+            features=matched.get(_bare(clip.name), clip.features),
         )
         for clip in clips
     ]

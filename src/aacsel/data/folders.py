@@ -6,12 +6,11 @@ import logging
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from aacsel.api import AacselError, Clip
-from aacsel.data.path_words import split_named
-from aacsel.support.settings import counted
+from aacsel.support.settings import counted, unknown
 from aacsel.support.spelling import either
 
 log = logging.getLogger(__name__)
@@ -23,6 +22,7 @@ _OTHER_FORMATS = """8svx aifc avr bwf htk iff ircam mat mat4 mat5 mp1 mp2 mpc mp
     3gp aac m4b m4v mka mkv mov mp4 weba webm"""
 _USUAL_SUFFIXES = frozenset(f".{name}" for name in _USUAL_FORMATS.split())
 AUDIO_SUFFIXES = _USUAL_SUFFIXES.union(f".{name}" for name in _OTHER_FORMATS.split())
+MAX_FILES = 5_000_000
 _HIDDEN, _MOST_NAMED = "hidden", 20
 
 
@@ -41,44 +41,46 @@ def is_audio_name(name: str) -> bool:
     return stem(name.strip()) != name.strip()
 
 
-def children(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """What a folder holds, if it is one. Hidden files, such as macOS leaves, do not count."""
+def children(folder: Path) -> list[str]:
+    """The names in a folder, if it is one. Hidden files, such as macOS leaves, do not count."""
     try:
-        with os.scandir(folder) as entries:
-            yield from (entry for entry in entries if not entry.name.startswith("."))
+        return sorted(name for name in os.listdir(folder) if name[0] != ".")  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
-        return
+        return []
     except OSError as error:
         raise AacselError(f"{folder}: cannot be read ({error.strerror}).") from error
 
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The first of `names` that the folder holds, in any letter case."""
-    present = {entry.name.casefold(): entry.name for entry in children(folder)}
-    return next((folder / present[n.casefold()] for n in names if n.casefold() in present), None)
+def child(folder: Path, name: str) -> Path | None:
+    """What the folder holds under this name, in any letter case."""
+    return next((folder / n for n in children(folder) if n.casefold() == name.casefold()), None)
 
 
 def has_usual_format(name: str) -> bool:
     """Of dog.wav and dog.webm, this one is the clip `dog`. The other is likely its source."""
-    return Path(name).suffix.lower() in _USUAL_SUFFIXES
+    return name[name.rfind(".") :].lower() in _USUAL_SUFFIXES
+
+
+def by_stem(files: Iterable[Path]) -> dict[str, Path]:
+    """The audio among them, whatever format it was converted to. The first of a name counts."""
+    audio = [file for file in files if is_audio_name(file.name)][::-1]
+    return {f.stem: f for f in sorted(audio, key=lambda file: has_usual_format(file.name))}
 
 
 def audio_by_stem(folder: Path) -> dict[str, Path]:
-    """The audio directly in a folder, whatever format it was converted to."""
-    names = sorted(entry.name for entry in children(folder) if stem(entry.name) != entry.name)
-    usual = {stem(name): folder / name for name in names if has_usual_format(name)}
-    return {stem(name): folder / name for name in names} | usual
+    return by_stem(folder / name for name in children(folder))
 
 
 class Listing:
     """All that lies below a folder: `files` by relative name, and what was `left_out`, by cause.
 
     Links are followed, since recordings often lie on another disk. No folder is entered twice, and
-    none that lies above: a link to `..` or `/` would bring in everything beside the folder.
+    none that lies above: a link to `..` or `/` would bring in everything beside the folder. Only
+    the folders whose relative paths pass `enter` are looked into.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, enter: Callable[[Path], object] = bool) -> None:
+        self.root, self._enters = root, enter
         self.files: dict[str, Path] = {}
         self.left_out: dict[str, list[str]] = defaultdict(list)
         self._seen: set[Path] = set()
@@ -86,6 +88,8 @@ class Listing:
         self._waiting = deque([""])
         while self._waiting:
             self._enter(self._waiting.popleft())
+            if len(self.files) > MAX_FILES:
+                raise AacselError(f"{root}: holds over {MAX_FILES:,} files. Name a smaller folder.")
         self.files = dict(sorted(self.files.items()))
 
     def _enter(self, name: str) -> None:
@@ -104,21 +108,19 @@ class Listing:
                 self.left_out[f"not readable ({error.strerror})"].append(name or "./")
 
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
+        # The methods of Path and DirEntry raise for a link to itself, or to somewhere closed.
         if entry.name.startswith("."):
             self.left_out[_HIDDEN].append(name)
-        elif not _is_folder(entry):
-            if os.path.isfile(entry):  # noqa: PTH113 (Path's raises for a link to somewhere closed)
-                self.files[name] = self.root / name
-            else:
-                self.left_out["a broken link, a pipe or a device"].append(name)
-        elif entry.is_symlink():
-            self._waiting.append(f"{name}/")
-        else:
-            self._waiting.appendleft(f"{name}/")
+        elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry):  # noqa: PTH113
+            self.files[name] = self.root / name
+        elif not os.path.isdir(entry):  # noqa: PTH112
+            self.left_out["a broken link, a pipe or a device"].append(name)
+        elif self._enters(Path(name)):
+            self._waiting.insert(len(self._waiting) if entry.is_symlink() else 0, f"{name}/")
 
     @property
     def audio(self) -> dict[str, Path]:
-        return {n: path for n, path in self.files.items() if path.suffix.lower() in AUDIO_SUFFIXES}
+        return {name: path for name, path in self.files.items() if stem(name) != name}
 
     def clips(self) -> list[Clip]:
         if not (files := self.audio):
@@ -153,47 +155,17 @@ def with_text_names(clips: Sequence[Clip]) -> list[Clip]:
     return [clip for clip in clips if clip.name not in bad]
 
 
-def audio_files(folder: Path) -> dict[str, Path]:
-    """The audio below a folder, by relative name. Hidden files, such as macOS leaves, are not."""
-    return Listing(folder).audio
-
-
 def read_folder(path: Path, options: None = None) -> list[Clip]:
     return with_text_names(Listing(path).clips())
 
 
-def walk(root: Path, enter: Callable[[str], object], depth: int) -> Iterator[Path]:
-    """`root`, then level by level the folders below it whose folded names pass `enter`.
-
-    Links are followed, since large data sets often lie on another disk.
-    """
-    waiting, seen = deque([(root, depth)]), set()
-    while waiting:
-        folder, left = waiting.popleft()
-        real = os.path.realpath(folder)
-        if real in seen or (folder is not root and not os.access(folder, os.R_OK | os.X_OK)):
-            continue
-        seen.add(real)
-        yield folder
-        if left:
-            names = sorted(entry.name for entry in children(folder) if _is_folder(entry))
-            waiting += [(folder / name, left - 1) for name in names if enter(folded(name))]
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    try:
-        return entry.is_dir()
-    except OSError:  # A link that leads back to itself, or somewhere closed.
-        return False
-
-
-def split_folders(folder: Path, table: Path | None) -> list[Path]:
-    """Where to look for a table's clips: first in the subfolder that is named for its split."""
-    split = table and split_named(table.stem)
-    own = [
-        e.name for e in children(folder) if split and _is_folder(e) and split_named(e.name) == split
-    ]
-    return [folder / own[0], folder] if len(own) == 1 else [folder]
+def split_tables(path: Path, present: Mapping[str, Path], splits: Iterable[str]) -> list[Path]:
+    """The tables of the named splits, among those that are `present` in a data set's folder."""
+    if not (names := dict.fromkeys(splits)):
+        raise AacselError(f"{path}: 'split' is required. Choose from: {', '.join(present)}.")
+    if absent := [name for name in names if name not in present]:
+        raise AacselError(f"{path}: {unknown('split', absent[0], present)}")
+    return [present[name] for name in names]
 
 
 def require_folder(audio: Path | None, named_by: Path) -> None:

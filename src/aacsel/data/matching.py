@@ -16,7 +16,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from aacsel.api import AacselError
-from aacsel.data.folders import audio_files, has_usual_format, stem
+from aacsel.data.folders import Listing, has_usual_format, stem
 from aacsel.data.path_words import TRAINING, split_named
 from aacsel.data.split import VALIDATION
 from aacsel.data.texts import DATA_SUFFIXES
@@ -226,13 +226,25 @@ def match_names(given: Collection[str], wanted: Collection[str]) -> dict[str, st
     return _match(given, wanted)[0]
 
 
-def match_audio(folder: Path, wanted: Collection[str]) -> dict[str, Path]:
-    """The file below a folder for each wanted name that has one."""
-    files = audio_files(folder)
-    matched = match_names(files, wanted)
-    if len(matched) < len(wanted):
+def match_files(
+    files: Mapping[str, Path], wanted: Collection[str], table: Path | None = None
+) -> dict[str, Path]:
+    """Each wanted name's file, first in the subfolder that is named for the `table`'s split."""
+    split = table and split_named(table.stem)
+    folders = {name[: name.find("/") + 1] for name in files} if split else ()
+    if len(own := [folder for folder in folders if split_named(folder) == split]) == 1:
+        inside = {n.removeprefix(own[0]): file for n, file in files.items() if n.startswith(own[0])}
+        if len(found := match_files(inside, wanted)) > len(wanted) / 2:
+            return found
+    if len(matched := match_names(files, wanted)) < len(wanted):
         matched = match_names([*filter(has_usual_format, files)], wanted) | matched
     return {name: files[found] for name, found in matched.items()}
+
+
+def match_audio(
+    folder: Path, wanted: Collection[str], table: Path | None = None
+) -> dict[str, Path]:
+    return match_files(Listing(folder).audio, wanted, table)
 
 
 def mostly_match(ours: Collection[str], theirs: Collection[str]) -> bool:

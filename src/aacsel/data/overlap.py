@@ -6,16 +6,16 @@ import filecmp
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from aacsel.api import Clip
 from aacsel.data.folders import folded
 
 _SAMPLED_BYTES = 4096
+_NAMESAKES, _COPIES = "the same name and captions", "files with the same content"
 
 
 @dataclass(frozen=True)
@@ -31,50 +31,44 @@ class Overlap:
 
 def find_overlap(training: Iterable[Clip], held_out: Iterable[Clip]) -> list[Overlap]:
     """One entry for each training clip that is held out too, in order. No audio is decoded."""
-    by_key: dict[Hashable, Clip] = {}
-    by_name, by_size = defaultdict(list), defaultdict(list)
+    held_out, known = list(held_out), defaultdict(list)
+    sizes = {status.st_size for clip in held_out if (status := _status(clip))}
     for clip in held_out:
-        by_name[clip.name].append(clip)
-        for key, _ in _keys(clip, status := _status(clip)):
-            by_key.setdefault(key, clip)
-        if status:
-            by_size[status.st_size].append(clip)
-
-    @cache
-    def by_sample(size: int) -> dict[bytes | None, list[Clip]]:
-        groups = defaultdict(list)
-        for clip in by_size[size]:
-            groups[_sample(clip, size)].append(clip)
-        return groups
+        for mark in _marks(clip, sizes):
+            known[mark].append(clip)
 
     def overlaps(clip: Clip) -> Iterator[Overlap]:
-        status = _status(clip) if by_size else None
-        yield from (Overlap(clip, by_key[k], why) for k, why in _keys(clip, status) if k in by_key)
-        for namesake in by_name.get(clip.name, ()):
-            # Names repeat between splits. Captions settle it where there are no files to compare.
-            comparable = isinstance(clip.audio, Path) and isinstance(namesake.audio, Path)
-            if not comparable and clip.captions and _words(clip) == _words(namesake):
-                yield Overlap(clip, namesake, "the same name and captions")
-        # Files are compared by size, then by a few bytes, and only then in full.
-        if status and (size := status.st_size) in by_size and (sample := _sample(clip, size)):
-            for twin in by_sample(size).get(sample, ()):
-                with suppress(OSError):
-                    if filecmp.cmp(str(clip.audio), str(twin.audio), shallow=False):
-                        yield Overlap(clip, twin, "files with the same content")
+        for reason, key in _marks(clip, sizes):
+            twins = (twin for twin in known.get((reason, key), ()) if _holds(reason, clip, twin))
+            yield from (Overlap(clip, twin, reason) for twin in twins)
 
     return [found for clip in training if (found := next(overlaps(clip), None))]
 
 
-def _keys(clip: Clip, status: os.stat_result | None) -> Iterator[tuple[Hashable, str]]:
-    if status:
-        # Some file systems number no files.
-        yield (status.st_dev, status.st_ino or clip.audio), "the same file"
+def _marks(clip: Clip, sizes: Collection[int]) -> Iterator[tuple[str, Hashable]]:
+    """Each reason for which it could overlap, with what the other clip would have to share."""
+    status = _status(clip) if sizes else None
+    if status:  # Some file systems number no files.
+        yield "the same file", (status.st_dev, status.st_ino or clip.audio)
     if clip.origin:
-        yield clip.origin, f"the same recording, {clip.origin}"
+        yield f"the same recording, {clip.origin}", None
+    yield _NAMESAKES, clip.name
+    # Files are compared by size, then by a few bytes, and only then in full.
+    if status and status.st_size in sizes:
+        digest = hashlib.sha256()
+        with suppress(OSError), Path(str(clip.audio)).open("rb", buffering=0) as file:
+            for start in (0, status.st_size // 4, status.st_size // 2):  # Silence is often shared.
+                file.seek(start)
+                digest.update(file.read(_SAMPLED_BYTES))
+            yield _COPIES, (status.st_size, digest.digest())
 
 
-def _words(clip: Clip) -> set[str]:
-    return set(map(folded, clip.captions))
+def _holds(reason: str, clip: Clip, twin: Clip) -> bool:
+    if reason == _NAMESAKES:  # Names repeat between splits, so captions count if a file is missing.
+        comparable = isinstance(clip.audio, Path) and isinstance(twin.audio, Path)
+        words = [set(map(folded, one.captions)) for one in (clip, twin)]
+        return not comparable and bool(clip.captions) and words[0] == words[1]
+    return reason != _COPIES or filecmp.cmp(str(clip.audio), str(twin.audio), shallow=False)
 
 
 def _status(clip: Clip) -> os.stat_result | None:
@@ -84,16 +78,3 @@ def _status(clip: Clip) -> os.stat_result | None:
     except OSError:
         return None
     return status if status and status.st_size else None
-
-
-def _sample(clip: Clip, size: int) -> bytes | None:
-    """A digest of a few places, since clips of one length often share a size and some silence."""
-    digest = hashlib.sha256()
-    try:
-        with Path(str(clip.audio)).open("rb", buffering=0) as file:
-            for start in (0, size // 4, size // 2):
-                file.seek(start)
-                digest.update(file.read(_SAMPLED_BYTES))
-    except OSError:
-        return None
-    return digest.digest()

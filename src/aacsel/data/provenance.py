@@ -68,6 +68,10 @@ class Captions(dict[str, str]):
         found = zip(self, filter(None, named), strict=True) if len(named) == len(self) else ()
         self.windows = dict(windows or found)
 
+    @classmethod
+    def of(cls, captions: Mapping[str, str]) -> Captions:
+        return captions if isinstance(captions, Captions) else cls(captions)
+
     def __repr__(self) -> str:
         shown = dict(islice(self.items(), 3))
         rest = f" and {len(self) - len(shown):,} more" if len(self) > len(shown) else ""

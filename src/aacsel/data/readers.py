@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -16,10 +16,9 @@ from aacsel.api import AacselError, Clip
 from aacsel.data import audiocaps
 from aacsel.data.captions import read_clips
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.folders import audio_by_stem, child, require_folder, split_folders, stem
+from aacsel.data.folders import audio_by_stem, child, require_folder, split_tables, stem
 from aacsel.data.matching import match_audio
 from aacsel.data.tables import read_columns
-from aacsel.support import settings
 
 if TYPE_CHECKING:
     from aacsel.builtin.readers import ClothoOptions, ManifestOptions
@@ -38,23 +37,20 @@ def read_manifest(path: Path, options: ManifestOptions) -> list[Clip]:
 
 
 def _with_audio(path: Path, folder: Path | None, fields: FieldNames = INFERRED) -> list[Clip]:
-    clips = read_clips(path, fields)
+    clips, origins = read_clips(path, fields), {}
     if split := _CLOTHO_FILE.fullmatch(path.name):
         folder = folder or _clotho_audio(path.parent, split[1])
         origins = _clotho_origins(path.parent, split[1])
-        clips = [
-            replace(clip, origin=origins.get(clip.name.strip(), clip.origin)) for clip in clips
-        ]
     bases = [folder] if folder else [path.parent, path.parent / "audio"]
-    find = partial(_file_of, bases=bases, listed=cache(_listed))
+    find = partial(_file_of, bases=bases, listed=cache(audio_by_stem))
     files = {clip.name: file for clip in clips if (file := find(clip))}
     # Only a folder that is known to hold this split is searched: names repeat between splits.
     if folder is not None and len(files) < len(clips):
-        for place in split_folders(folder, path):
-            if len(found := match_audio(place, [clip.name for clip in clips])) > len(clips) / 2:
-                break
-        files = found | files
-    return [replace(clip, audio=files.get(clip.name)) for clip in clips]
+        files = match_audio(folder, [clip.name for clip in clips], path) | files
+    return [
+        replace(c, audio=files.get(c.name), origin=origins.get(c.name.strip(), c.origin))
+        for c in clips
+    ]
 
 
 def _file_of(
@@ -63,20 +59,13 @@ def _file_of(
     """The file as written, else as Windows or a shell means it, in any audio format."""
     names = [str(clip.audio), clip.name] if clip.audio else [clip.name]
     for base, name in product(bases, names):
-        if _is_file(file := base / name):
-            return file
-        # Path's own method raises for an unknown user.
-        file = base / os.path.expanduser(name.strip().replace("\\", "/"))  # noqa: PTH111
-        if found := file if _is_file(file) else listed(file.parent).get(stem(file.name)):
-            return found
+        with suppress(AacselError, OSError, RuntimeError, ValueError):  # A name may be no path.
+            if (file := base / name).is_file():
+                return file
+            file = base / Path(name.strip().replace("\\", "/")).expanduser()
+            if found := file if file.is_file() else listed(file.parent).get(stem(file.name)):
+                return found
     return None
-
-
-def _listed(folder: Path) -> Mapping[str, Path]:
-    try:
-        return audio_by_stem(folder)
-    except (AacselError, ValueError):  # A clip's name need not be a possible path.
-        return {}
 
 
 def _clotho_audio(tables: Path, split: str) -> Path:
@@ -98,13 +87,6 @@ def _clotho_origins(tables: Path, split: str) -> dict[str, str]:
         return {}
 
 
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # A clip's name need not be a possible path.
-        return False
-
-
 def clotho_splits(folder: Path) -> dict[str, Path]:
     paths = [*sorted(folder.glob(f"{_CLOTHO_TABLES}/*")), *sorted(folder.glob("*"))]
     names = ((_CLOTHO_FILE.fullmatch(path.name), path) for path in paths)
@@ -112,14 +94,7 @@ def clotho_splits(folder: Path) -> dict[str, Path]:
 
 
 def read_clotho(path: Path, options: ClothoOptions) -> list[Clip]:
-    splits = clotho_splits(path)
-    if not splits:
+    if not (present := clotho_splits(path)):
         raise AacselError(f"{path}: holds no clotho_captions_<split>.csv. Check the path.")
-    if not options.split:
-        raise AacselError(f"{path}: 'split' is required. Choose from: {', '.join(splits)}.")
-    clips = []
-    for split in dict.fromkeys(options.split):
-        if split.lower() not in splits:
-            raise AacselError(f"{path}: {settings.unknown('split', split, splits)}")
-        clips += _with_audio(splits[split.lower()], None)
-    return clips
+    tables = split_tables(path, present, map(str.lower, options.split))
+    return [clip for table in tables for clip in _with_audio(table, None)]

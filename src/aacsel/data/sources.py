@@ -12,7 +12,7 @@ from aacsel.api import AacselError, Audio, Clip, Component
 from aacsel.data import audiocaps, wavcaps
 from aacsel.data.esc50 import esc50_table
 from aacsel.data.features import with_features
-from aacsel.data.folders import audio_by_stem, split_folders
+from aacsel.data.folders import audio_by_stem
 from aacsel.data.readers import clotho_splits
 from aacsel.data.tables import starts_with_columns
 from aacsel.plugins import registry
@@ -77,11 +77,8 @@ class DataSource:
     def _with_features(self, clips: list[Clip], folder: Path) -> list[Clip]:
         if not folder.is_dir():
             raise AacselError(f"{folder}: no such folder, but {self} names it for its features.")
-        for place in split_folders(folder, self.path):
-            found = with_features(clips, place)
-            if (count := sum(bool(clip.features) for clip in found)) > len(clips) / 2:
-                break
-        if not count:
+        found = with_features(clips, folder, self.path)
+        if not any(clip.features for clip in found):
             raise AacselError(
                 f"{folder}: holds no features of the clips of {self}. Give each a .npy or "
                 f".safetensors file that is named like it, such as for {clips[0].name!r}."

@@ -16,7 +16,7 @@ import tomlkit
 
 from aacsel.api import AacselError
 from aacsel.data.fields import FieldNames
-from aacsel.data.folders import audio_files
+from aacsel.data.folders import Listing
 from aacsel.data.matching import examples
 from aacsel.data.path_words import name_key, spelling_free, system_parts, whole_words
 from aacsel.data.split import TEST, VALIDATION
@@ -171,7 +171,7 @@ def init_project(
     if refs is not None:
         given[VALIDATION] = replace(survey.found(Path(refs)), fields=fields).as_references()
     if test is not None and Path(test).is_dir():
-        given[TEST] = replace(survey.found(Path(test)), clips=audio_files(Path(test)))
+        given[TEST] = replace(survey.found(Path(test)), clips=Listing(Path(test)).audio)
     elif test is not None:
         given[TEST] = survey.read(Path(test))
 
