@@ -11,12 +11,13 @@ from corpus import fitting_captions
 
 from aacsel.scoring.official import parts
 from aacsel.scoring.official.jvm import WORKERS_JAR, Worker, java_command
-from aacsel.scoring.official.parts import FILES, PARTS
+from aacsel.scoring.official.parts import FILES
 
 
 def label(captions, output):
     """Append a JSON line to `output` for each caption that it lacks."""
-    parts.require(PARTS["spice"])
+    if problem := parts.spice_problem():
+        raise SystemExit(problem)
     jar = FILES["spice/spice-1.0.jar"].path
     with output.open("a+", encoding="utf-8") as file, tempfile.TemporaryDirectory() as classes:
         file.seek(0)

@@ -100,16 +100,16 @@ def test_each_flag_has_a_reason(saved, set_up, bias, reason):
 
 def test_batches_hold_captions_of_like_length(saved, set_up, monkeypatch):
     lengths = []
-    logits = detector_model.ErrorModel._logits
+    probabilities = detector_model.ErrorModel.probabilities
 
-    def spy(model, tokens, device):
-        lengths.extend(map(len, tokens))
-        return logits(model, tokens, device)
+    def spy(model, texts):
+        lengths.extend(map(len, texts))
+        return probabilities(model, texts)
 
-    monkeypatch.setattr(detector_model.ErrorModel, "_logits", spy)
+    monkeypatch.setattr(detector_model.ErrorModel, "probabilities", spy)
     detector, state = set_up(saved), torch.random.get_rng_state()
     detector.probabilities([prepare(text) for text in TEXTS])
-    assert lengths == sorted(lengths) and lengths[-1] == 64
+    assert lengths == sorted(lengths) and len(set(lengths)) > 1
     assert torch.equal(torch.random.get_rng_state(), state)
 
 

@@ -1,6 +1,7 @@
 """Getting the parts. Downloads come from a server on loopback, never from the real sources."""
 
 import io
+import re
 import threading
 import time
 import zipfile
@@ -57,7 +58,7 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as served:
         served.files, served.cuts, served.requests = dict(CONTENTS), {}, []
         served.add = lambda path: install.SOURCES.append(
-            install.web("test", lambda _: True, f"http://127.0.0.1:{served.server_port}/{path}")
+            install.web("test", "", f"http://127.0.0.1:{served.server_port}/{path}")
         )
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
@@ -208,4 +209,6 @@ def test_maven_is_asked_by_artifact_name_if_present(define_part, fake_program, h
 
 
 def test_every_file_has_a_source():
-    assert [f for f in FILES.values() if not any(s.holds(f) for s in DEFAULT_SOURCES)] == []
+    assert [
+        f for f in FILES.values() if not any(re.match(s.holds, f.place) for s in DEFAULT_SOURCES)
+    ] == []

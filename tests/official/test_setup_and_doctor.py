@@ -12,7 +12,7 @@ from aacsel.api import AacselError
 from aacsel.cli.doctor import doctor
 from aacsel.cli.setup import setup
 from aacsel.scoring.official import install, jvm, parts
-from aacsel.scoring.official.meteor import Meteor
+from aacsel.scoring.scorer import Scorer
 
 
 def run(*arguments):
@@ -63,13 +63,13 @@ def test_doctor_names_the_command_that_mends_each_part(stick, fake_program, home
 
 def test_setup_goes_on_after_a_part_fails(stick):
     with pytest.raises(AacselError, match="detector lacks echecker"):
-        run("setup", "fer", "meteor", "--from", stick)
+        run("setup", "detector", "meteor", "--from", stick)
     document = json.loads(run("setup", "meteor", "--json"))
     assert (document["format"], document["parts"]) == (1, [{"name": "meteor", "installed": []}])
 
 
 def test_offline_setup_asks_no_source(stick, tmp_path):
-    install.SOURCES.append(install.Source("web", bool, lambda *_: pytest.fail("downloaded")))
+    install.SOURCES.append(install.Source("web", "", lambda *_: pytest.fail("downloaded")))
     for options in (["--offline"], ["--from", stick]):
         with pytest.raises(AacselError, match="allow downloads"):
             run("setup", "spice", *options)
@@ -85,7 +85,7 @@ def test_without_java(stick, fake_program, caplog):
     assert "install Java 11" in caplog.text
     assert not checks()["meteor"]["ready"]
     with pytest.raises(AacselError, match="Java is not on PATH"):
-        Meteor([])
+        Scorer([["a dog"]], "meteor")
 
 
 @pytest.mark.parametrize("release", [True, False])

@@ -53,7 +53,7 @@ def test_setup_downloads_a_wordnet_that_nltk_reads(archive, cli, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}/wordnet.zip"
-        install.SOURCES.append(install.web("test", bool, address))
+        install.SOURCES.append(install.web("test", "", address))
         placed = cli("setup", "wordnet", "--json").json["parts"]
         server.shutdown()
     assert placed == [{"name": "wordnet", "installed": [PLACE]}]

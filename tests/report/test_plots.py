@@ -17,7 +17,7 @@ def test_names_cover_neither_each_other_nor_a_point(seed):
         Point(f"system-{'x' * random.randrange(10)}{i}", "model", x, x - random.expovariate(200))
         for i, x in enumerate(scores)
     ]
-    axes = draw_scatter(points, "x", "y", "", diagonal="equal").axes[0]
+    axes = draw_scatter(points, ("x", "y"), "", diagonal="equal").axes[0]
     assert sorted(text.get_text() for text in axes.texts) == sorted(p.name for p in points)
     boxes = [text.get_window_extent() for text in axes.texts]
     assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))

@@ -58,7 +58,8 @@ def test_only_a_baseline_that_was_not_named_is_corrected_for_its_choice():
         aacsel.score(systems, REFERENCES, metrics="rouge_l", baseline=b) for b in (None, "a")
     )
     assert picked.baseline == named.baseline
-    assert "picking the best" in picked.test and "Holm" in named.test
+    assert "picking the best" in aacsel.format_scores(picked, "markdown")
+    assert "Holm" in aacsel.format_scores(named, "markdown")
     ours, theirs = (one.systems[1].versus_baseline["rouge_l"] for one in (picked, named))
     assert ours.difference == theirs.difference and ours.p_value != theirs.p_value
 

@@ -1,22 +1,21 @@
 """`aacsel compare`."""
 
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from aacsel.cli import flags
-from aacsel.cli.output import JsonFlag, print_json, show, stderr
-from aacsel.cli.score import RankedBy
+from aacsel.cli.output import print_json, show, stderr
+from aacsel.cli.score import score
 
 WORSE = 3
+_ONLY_OF_SCORE = ("files", "per_clip", "table", "flagged", "errors", "baseline")
 
 
 def compare(
     a: Annotated[Path, typer.Argument(help="The captions to compare against; - is stdin.")],
     b: Annotated[Path, typer.Argument(help="The new captions. Each difference is B minus A.")],
-    refs: flags.Refs = None,
-    by: RankedBy = None,
     fail_below: Annotated[
         float | None,
         typer.Option(metavar="DELTA", help="Exit 3 if B is worse than A by more than this."),
@@ -24,29 +23,15 @@ def compare(
     clips: Annotated[
         int, typer.Option(metavar="N", help="How many gains and how many losses to list.")
     ] = 5,
-    metrics: flags.Metrics = None,
-    scorer: flags.Scorer = "auto",
-    sentence_model: flags.SentenceModel = None,
-    audio: flags.AudioFolder = None,
-    clap_model: flags.ClapModel = None,
-    device: flags.Device = "auto",
-    resamples: flags.Resamples = 2000,
-    seed: flags.ResamplingSeed = 0,
-    overlap: flags.Overlap = False,
-    name_field: flags.NameField = None,
-    caption_field: flags.CaptionField = None,
-    reference_field: flags.ReferenceField = None,
-    corpus: flags.Corpus = None,
-    config: flags.Config = None,
-    as_json: JsonFlag = False,
+    **scoring: Any,
 ) -> None:
     """Show where two systems differ: by metric, clip and sound."""
-    given = {name: value for name, value in locals().items() if name != "as_json"}
     import aacsel
     from aacsel.report.comparison import comparison_view, failure
     from aacsel.report.tables import printable
 
-    comparison = aacsel.compare(**given)
+    as_json = scoring.pop("as_json")
+    comparison = aacsel.compare(a, b, fail_below=fail_below, clips=clips, **scoring)
     if as_json:
         print_json(comparison.to_json())
     else:
@@ -54,3 +39,9 @@ def compare(
     if comparison.failed:
         stderr().print(f"failed: {printable(failure(comparison))}", style="red")
         raise typer.Exit(WORSE)
+
+
+# Typer reads a command's flags from its signature, where `scoring` stands for those of `score`.
+*_own, _ = signature(compare).parameters.values()
+_shared = [flag for name, flag in signature(score).parameters.items() if name not in _ONLY_OF_SCORE]
+vars(compare)["__signature__"] = Signature([*_own, *_shared])

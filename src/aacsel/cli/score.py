@@ -10,14 +10,10 @@ from aacsel.cli.output import JsonFlag, print_json, show
 
 _FLAGGED_SHOWN_FOR_ONE, _FLAGGED_SHOWN_FOR_SEVERAL = 20, 3
 _ONLY_HERE = ("files", "table", "flagged", "as_json")
-RankedBy = Annotated[
-    str | None,
-    typer.Option(
-        metavar="METRIC",
-        help="What to rank and test by. Default: the first of --metrics, else fidelity for "
-        "paragraphs, else FENSE where it is scored, else SPIDEr-FL.",
-    ),
-]
+_BY = (
+    "What to rank and test by. Default: the first of --metrics, else fidelity for paragraphs, "
+    "else FENSE where it is scored, else SPIDEr-FL."
+)
 
 
 def score(
@@ -26,7 +22,7 @@ def score(
     ],
     refs: flags.Refs = None,
     metrics: flags.Metrics = None,
-    by: RankedBy = None,
+    by: Annotated[str | None, typer.Option(metavar="METRIC", help=_BY)] = None,
     scorer: flags.Scorer = "auto",
     sentence_model: flags.SentenceModel = None,
     audio: flags.AudioFolder = None,

@@ -13,25 +13,16 @@ from aacsel.cli.output import JsonFlag, print_json, stdout
 
 logger = logging.getLogger(__name__)
 
+_PARTS = (
+    "meteor (70 MB), spice (420 MB), detector (440 MB), sbert (270 MB) or wordnet (11 MB). "
+    "Default: all."
+)
+_FROM = "Take the files, or archives of them, from this folder. Implies --offline."
+
 
 def setup(
-    names: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="PART",
-            help="meteor (70 MB), spice (420 MB), detector (440 MB), sbert (270 MB) or "
-            "wordnet (11 MB). Default: all.",
-            show_default=False,
-        ),
-    ] = None,
-    folder: Annotated[
-        Path | None,
-        typer.Option(
-            "--from",
-            metavar="FOLDER",
-            help="Take the files, or archives of them, from this folder. Implies --offline.",
-        ),
-    ] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="PART", help=_PARTS)] = None,
+    folder: Annotated[Path | None, typer.Option("--from", metavar="FOLDER", help=_FROM)] = None,
     offline: Annotated[
         bool, typer.Option("--offline", help="Use only copies that are on this machine.")
     ] = False,
@@ -41,10 +32,12 @@ def setup(
     from aacsel.scoring.official import sbert
     from aacsel.scoring.official.doctor import examine_java
     from aacsel.scoring.official.install import install
-    from aacsel.scoring.official.parts import PARTS, part_named, parts_folder
+    from aacsel.scoring.official.parts import PARTS, parts_folder
     from aacsel.scoring.official.wordnet import own_copy
 
-    chosen = list(dict.fromkeys(part_named(name) for name in names or PARTS))
+    if unknown := [name for name in names or () if name.lower() not in PARTS]:
+        raise AacselError(f"There is no part named {unknown[0]!r}. Choose from {', '.join(PARTS)}.")
+    chosen = list(dict.fromkeys(PARTS[name.lower()] for name in names or PARTS))
     download = not offline and folder is None
     ready, failures = [], []
     for part in chosen:
@@ -66,8 +59,8 @@ def setup(
         ready.append({"name": part.name, "installed": placed})
         if not as_json:
             stdout().print(f"{part.title}: {'installed' if placed else 'already in place'}.")
-    if any(part.needs_java for part in chosen) and not (java := examine_java()).ready:
-        logger.warning("%s", java.detail)
+    if any(part.needs_java for part in chosen) and (problem := examine_java()[0]):
+        logger.warning("%s", problem)
     if failures:
         raise AacselError("\n".join(dict.fromkeys(failures)))
     if as_json:

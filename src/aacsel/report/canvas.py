@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -32,9 +32,9 @@ YELLOW = "#d9a400"
 SKY = "#56b4e9"
 SERIES: tuple[str, ...] = (BLUE, ORANGE, GREEN, PURPLE, YELLOW, SKY)
 # In the page each colour becomes the style sheet's variable, which follows the theme.
-_VARIABLES = {INK: "ink", MUTED: "muted", RULE: "rule", PAPER: "card"} | dict(
-    zip(SERIES, ("blue", "orange", "green", "purple", "yellow", "sky"), strict=True)
-)
+_NAMES = ("ink", "muted", "rule", "card", "blue", "orange", "green", "purple", "yellow", "sky")
+_COLOURS = (INK, MUTED, RULE, PAPER, *SERIES)
+_VARIABLES = {colour: f"var(--{name})" for colour, name in zip(_COLOURS, _NAMES, strict=True)}
 INLINE = "inline"
 _UNDATED: dict[str, dict[str, Any]] = {
     "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
@@ -78,8 +78,9 @@ def new_plot(height: float, note: str = "", width: float = WIDTH) -> tuple[Figur
     return figure, figure.add_subplot()
 
 
-def legend_above(figure: Figure, columns: int = 4) -> None:
+def legend_above(figure: Figure, columns: int = 4) -> Figure:
     figure.legend(loc="outside upper center", ncols=columns)
+    return figure
 
 
 def short_name(name: str) -> str:
@@ -100,9 +101,7 @@ def footnote(text: str, metrics: Iterable[str], estimated: Collection[str]) -> s
 
 def render(draw: Drawing, forms: Iterable[str]) -> dict[str, bytes]:
     """The plot as each of svg, pdf, png and `INLINE`. The same numbers give the same bytes."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
-        matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE)
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = draw()
         freeze_layout(figure)
@@ -130,7 +129,7 @@ def for_page(svg: bytes, name: str) -> str:
 
     def adapted(tag: re.Match[str]) -> str:
         text = re.sub(r'(id="|url\(#|href="#)', rf"\g<1>{name}-", tag[0])
-        return re.sub(r"(?<=: )#[0-9a-f]{6}", lambda colour: _variable(colour[0]), text)
+        return re.sub(r"(?<=: )#[0-9a-f]{6}", lambda one: _VARIABLES.get(one[0], one[0]), text)
 
     text = svg.decode()
     element = re.sub(r"<style.*?</style>", "", text[text.index("<svg") :], flags=re.DOTALL)
@@ -138,10 +137,6 @@ def for_page(svg: bytes, name: str) -> str:
     opening = f'<svg {sized[0] if sized else ""} aria-hidden="true">'
     # Users' text holds no `<` by now, so only markup is rewritten.
     return opening + re.sub(r"<[^>]*>", adapted, element.partition(">")[2])
-
-
-def _variable(colour: str) -> str:
-    return f"var(--{_VARIABLES[colour]})" if colour in _VARIABLES else colour
 
 
 def save(draw: Drawing, path: Path) -> None:

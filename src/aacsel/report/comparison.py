@@ -6,13 +6,7 @@ from collections.abc import Sequence
 
 from aacsel.report.errors import NO_SOUNDS, SOUNDS_NOTE
 from aacsel.report.scores import closing_notes, difference_cells
-from aacsel.report.tables import (
-    Block,
-    Table,
-    difference_size,
-    marked,
-    number,
-)
+from aacsel.report.tables import Block, Table, difference_size, marked, number
 from aacsel.scoring.catalog import label
 from aacsel.scoring.comparison import ClipChange, Comparison, ScoredCaption
 from aacsel.scoring.details import FLAGS, detail_text
@@ -42,19 +36,13 @@ def comparison_view(comparison: Comparison) -> list[Block]:
     return [*blocks, *_sounds(comparison), *closing_notes(comparison.report)]
 
 
-def _is_estimated(comparison: Comparison, metric: str | None = None) -> bool:
-    return (metric or comparison.by) in comparison.report.estimated
-
-
 def _verdict(comparison: Comparison) -> str:
     change, metric = comparison.differences[comparison.by], label(comparison.by)
     gain = comparison.gain(change.difference)
     if not gain:
         return f"B scores the same as A on {metric}."
-    verdict = (
-        f"B is {'better' if gain > 0 else 'worse'} than A by "
-        f"{marked(difference_size(gain), _is_estimated(comparison))} on {metric}"
-    )
+    size = marked(difference_size(gain), comparison.estimated)
+    verdict = f"B is {'better' if gain > 0 else 'worse'} than A by {size} on {metric}"
     if change.interval is None:
         return f"{verdict}."
     noise = "beyond" if change.significant else "within"
@@ -66,7 +54,7 @@ def failure(comparison: Comparison) -> str:
     loss = -comparison.gain(comparison.differences[comparison.by].difference)
     return (
         f"{comparison.b.name} is worse than {comparison.a.name} by "
-        f"{marked(f'{loss:.6g}', _is_estimated(comparison))} on {label(comparison.by)}, and "
+        f"{marked(f'{loss:.6g}', comparison.estimated)} on {label(comparison.by)}, and "
         f"--fail-below allows {comparison.fail_below:g}."
     )
 
@@ -74,7 +62,7 @@ def failure(comparison: Comparison) -> str:
 def _metrics(comparison: Comparison) -> Table:
     rows = []
     for metric, change in comparison.differences.items():
-        estimated = _is_estimated(comparison, metric)
+        estimated = metric in comparison.report.estimated
         row = [label(metric), number(change.a, estimated), number(change.b, estimated)]
         gap = comparison.b.versus_baseline.get(metric)
         row += (
@@ -85,7 +73,7 @@ def _metrics(comparison: Comparison) -> Table:
 
 
 def _clips(comparison: Comparison, heading: str, clips: Sequence[ClipChange]) -> Table:
-    estimated = _is_estimated(comparison)
+    estimated = comparison.estimated
 
     def said(side: str, system: SystemResult, one: ScoredCaption) -> list[str]:
         remarks = []
@@ -109,15 +97,11 @@ def _sounds(comparison: Comparison) -> list[Block]:
     changed = [change for change in comparison.sounds if change.size]
     if not changed:
         return ["A and B name each sound equally often." if comparison.sounds else NO_SOUNDS]
-    rows = [
-        [
-            one.sound,
-            *(str(len(c)) for c in (one.a.clips, one.a.named, one.b.named)),
-            *(str(len(c)) for c in (one.a.added, one.b.added)),
-            number(one.difference, _is_estimated(comparison), "+"),
-        ]
-        for one in changed[:_MOST_SOUNDS]
-    ]
+    rows = []
+    for one in changed[:_MOST_SOUNDS]:
+        clips = one.a.clips, one.a.named, one.b.named, one.a.added, one.b.added
+        gap = number(one.difference, comparison.estimated, "+")
+        rows.append([one.sound, *(str(len(own)) for own in clips), gap])
     counts = ["Clips", "A named", "B named", "A added", "B added"]
     return [
         "The sounds on which they differ most, with the mean of B - A on each sound's clips:",

@@ -22,10 +22,14 @@ from aacsel.support import progress
 
 log = logging.getLogger(__name__)
 
-FIGURE_NAMES = (
-    *("leaderboard", "spider-vs-spider-fl", "fluency-faults", "agreement"),
-    *("ratio-sweep", "selection-trace", "pareto-front"),
-)
+SEARCH_FIGURES = {
+    "sweep": ("ratio-sweep", "Ratio of non-RL to RL models"),
+    "trace": ("selection-trace", "Selection trace"),
+    "front": ("pareto-front", "Pareto front"),
+}
+"""For each list of a selection's trials, its figure's name and title."""
+FIGURE_NAMES = ["leaderboard", "spider-vs-spider-fl", "fluency-faults", "agreement"]
+FIGURE_NAMES += [name for name, _ in SEARCH_FIGURES.values()]
 """Their files can be checked before any work."""
 
 
@@ -133,11 +137,7 @@ class Contents:
 def rule(chosen: Selection) -> str:
     """How an ensemble's members were chosen. `by` alone says so only where one metric decides."""
     by_one_metric = chosen.strategy not in ("fixed", "all", "no-rl", "exclude-lowest")
-    return (
-        f"{chosen.strategy} by {label(chosen.by)}"
-        if chosen.by and by_one_metric
-        else chosen.strategy
-    )
+    return chosen.strategy + (f" by {label(chosen.by)}" if chosen.by and by_one_metric else "")
 
 
 def combination(chosen: Selection) -> str:

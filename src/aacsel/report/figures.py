@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 
-from aacsel.api import Trial
 from aacsel.data.split import TEST
 from aacsel.report import plots
 from aacsel.report.canvas import Drawing, footnote, metric_label
-from aacsel.report.contents import Contents, combination
+from aacsel.report.contents import SEARCH_FIGURES, Contents, combination
 from aacsel.report.scores import score_cells
 from aacsel.report.tables import ESTIMATE_MARK, Table, number
 from aacsel.scoring.agreement import agreement
@@ -41,20 +40,24 @@ def figures(contents: Contents) -> list[Figure]:
     for board in contents.boards[:1]:
         found += [_intervals(board), _trade_off(board)]
     for kind, make in (("sweep", _sweep), ("trace", _trace), ("front", _front)):
+        file, title = SEARCH_FIGURES[kind]
         having = [item for item in contents.selections.items() if getattr(item[1], kind)]
         for place, (name, chosen) in enumerate(having, 1):
-            found.append(make(name, chosen, contents, f"-{place}" if place > 1 else ""))
+            trials = getattr(chosen, kind)  # A plugin's may hold any scores.
+            shared = [m for m in trials[0].scores if all(m in trial.scores for trial in trials)]
+            if shared and (kind != "front" or "fer" in shared):
+                parts = make(chosen, chosen.by if chosen.by and chosen.by in shared else shared[0])
+                own = f"{file}-{place}" if place > 1 else file
+                found.append(Figure(own, "selection", f"{title}: {name}", *parts))
     found += [_faults(board) for board in contents.boards[:1]]
     return [figure for figure in (*found, _agreement(contents)) if figure]
 
 
 def _scores_note(board: Board, metrics: Sequence[str]) -> str:
-    standings = {entry.standing for entry in board.entries}
-    note = f"Scores {board.where}."
+    standings, note = {entry.standing for entry in board.entries}, f"Scores {board.where}."
     if CROSS_FITTED in standings:
-        note += (
-            f" {'Filled ensembles' if IN_SAMPLE in standings else 'Ensembles'} are cross-fitted."
-        )
+        which = "Filled ensembles" if IN_SAMPLE in standings else "Ensembles"
+        note += f" {which} are cross-fitted."
     return footnote(note, metrics, board.estimated)
 
 
@@ -72,7 +75,7 @@ def _trade_off(board: Board) -> Figure | None:
     if not entries:
         return None
     points = [plots.Point(e.name, e.kind, *(e.scores[m] for m in _TRADE_OFF)) for e in entries]
-    x_label, y_label = (metric_label(metric, board.estimated) for metric in _TRADE_OFF)
+    labels = [metric_label(metric, board.estimated) for metric in _TRADE_OFF]
     note = _scores_note(board, _TRADE_OFF)
     caption = (
         "SPIDEr-FL keeps a tenth of the score of a broken caption, so a system's distance below "
@@ -82,7 +85,7 @@ def _trade_off(board: Board) -> Figure | None:
         caption += " No model is marked as trained with RL."
     if len(points) > plots.MOST_NAMED:
         caption += f" The best {plots.NAMED_OF_MORE} are named."
-    draw = partial(plots.draw_scatter, points, x_label, y_label, note, diagonal="No faults")
+    draw = partial(plots.draw_scatter, points, labels, note, diagonal="No faults")
     return Figure("spider-vs-spider-fl", "fluency", "SPIDEr against SPIDEr-FL", caption, draw)
 
 
@@ -109,19 +112,12 @@ def _faults(board: Board) -> Figure | None:
     mark = ESTIMATE_MARK if metric in board.estimated else ""
     drawn = counts[:_MOST_BARS]
     names = [f"{e.name} (in-sample)" if e.standing == IN_SAMPLE else e.name for e, _ in drawn]
-    kept = (
-        f" These are the {len(drawn)} systems with most faults." if len(counts) > _MOST_BARS else ""
-    )
+    kept = f" These are the {len(drawn)} systems with most faults." if counts[_MOST_BARS:] else ""
     shares = {kind: [100 * own[kind] / clips for _, own in drawn] for kind in kinds}
     note = footnote(f"Captions {board.where}.{kept}", [metric], board.estimated)
-    return Figure(
-        "fluency-faults",
-        "fluency",
-        "Faults by kind",
-        f"The share of each system's {clips:,} captions that the metric {label(metric)} flags."
-        f"{kept}",
-        partial(plots.draw_faults, names, shares, f"{mark}Flagged captions, %", note),
-    )
+    caption = f"The share of each system's {clips:,} captions that {label(metric)} flags."
+    draw = partial(plots.draw_faults, names, shares, f"{mark}Flagged captions, %", note)
+    return Figure("fluency-faults", "fluency", "Faults by kind", caption + kept, draw)
 
 
 def _agreement(contents: Contents) -> Figure | None:
@@ -146,35 +142,22 @@ def _agreement(contents: Contents) -> Figure | None:
     )
 
 
-def _shared_metric(trials: Sequence[Trial], preferred: str | None) -> str | None:
-    """A plugin's trials may hold any scores."""
-    shared = [name for name in trials[0].scores if all(name in trial.scores for trial in trials)]
-    return preferred if preferred in shared else next(iter(shared), None)
-
-
-def _sweep(name: str, chosen: Selection, contents: Contents, suffix: str) -> Figure | None:
-    if (by := _shared_metric(chosen.sweep, chosen.by)) is None:
-        return None
+def _sweep(chosen: Selection, by: str) -> tuple[str, Drawing, Table]:
     held_out = all(trial.test_scores for trial in chosen.sweep)
     metrics = list(dict.fromkeys((by, *reversed(_TRADE_OFF))))[:2]
     points, table = [], []
     for trial in chosen.sweep:
         scores = (trial.test_scores if held_out else trial.scores) or {}
-        rl = sum(contents.rl[member] for member in trial.members)
+        rl = sum(model.rl for model in chosen.candidates if model.name in trial.members)
         shown = {metric: scores[metric] for metric in metrics if metric in scores}
         points.append(plots.SweepPoint(len(trial.members) - rl, rl, shown))
         cells = score_cells(scores, [*metrics, "fer"], chosen.estimated)
         table.append([trial.label, *cells, ", ".join(trial.members)])
     where = "held-out test clips" if held_out else "validation clips, so they are in-sample"
     note = f"Scores on the {where}. Combined by {combination(chosen)}."
-    kept = (
-        p for p, t in zip(points, chosen.sweep, strict=True) if {*t.members} == {*chosen.members}
-    )
-    best = next((point.ratio for point in kept), None)
-    return Figure(
-        f"ratio-sweep{suffix}",
-        "selection",
-        f"Ratio of non-RL to RL models: {name}",
+    ratios = {frozenset(t.members): p.ratio for t, p in zip(chosen.sweep, points, strict=True)}
+    best = ratios.get(frozenset(chosen.members))
+    return (
         f"Each ensemble takes the best models of either kind by {label(metrics[0])} on validation, "
         f"as in Figure 2 of Kim et al. (2023). Scores are on the {where}.",
         partial(plots.draw_sweep, points, chosen.estimated, note, chosen=best),
@@ -182,11 +165,8 @@ def _sweep(name: str, chosen: Selection, contents: Contents, suffix: str) -> Fig
     )
 
 
-def _trace(name: str, chosen: Selection, contents: Contents, suffix: str) -> Figure | None:
-    if (metric := _shared_metric(chosen.trace, chosen.by)) is None:
-        return None
-    steps = chosen.trace
-    marks = {}
+def _trace(chosen: Selection, metric: str) -> tuple[str, Drawing, Table]:
+    steps, marks = chosen.trace, {}
     if chosen.held_out and metric in chosen.held_out.scores:
         on_test = ", on test" if chosen.held_out.method == TEST else ""
         marks[f"Final ensemble{on_test or ', cross-fitted'}"] = chosen.held_out.scores[metric]
@@ -200,49 +180,24 @@ def _trace(name: str, chosen: Selection, contents: Contents, suffix: str) -> Fig
     ]
     caption = "The steps are in-sample, so they promise more than new clips will give."
     if chosen.strategy == "greedy":
-        caption = (
-            f"The score as the search adds models. One that is added again weighs more. {caption}"
-        )
+        caption += " Each adds a model, and one that is added again weighs more."
     if any(step.held_out for step in steps):
-        caption += (
-            " A row that says held out is the search's own check within the validation clips."
-        )
-    return Figure(
-        f"selection-trace{suffix}",
-        "selection",
-        f"Selection trace: {name}",
-        caption,
-        partial(plots.draw_trace, steps, metric, marks, x_label, note),
-        Table(["Step", "Change", f"{label(metric)} on validation"], table, (1,)),
-    )
+        caption += " A held-out row is the search's own check within the validation clips."
+    draw = partial(plots.draw_trace, steps, metric, marks, x_label, note)
+    return caption, draw, Table(["Step", "Change", f"{label(metric)} on validation"], table, (1,))
 
 
-def _front(name: str, chosen: Selection, contents: Contents, suffix: str) -> Figure | None:
-    trials, by = chosen.front, _shared_metric(chosen.front, chosen.by)
-    if by is None or _shared_metric(trials, "fer") != "fer":
-        return None
-    metrics = ("fer", by)
-    points = [
-        plots.Point(str(place), IN_SAMPLE, trial.scores["fer"], trial.scores[by])
-        for place, trial in enumerate(trials, 1)
-    ]
-    x_label, y_label = (metric_label(metric, chosen.estimated) for metric in metrics)
+def _front(chosen: Selection, by: str) -> tuple[str, Drawing, Table]:
+    metrics, points, table = ("fer", by), [], []
+    for place, trial in enumerate(chosen.front, 1):
+        points.append(plots.Point(str(place), IN_SAMPLE, trial.scores["fer"], trial.scores[by]))
+        cells = score_cells(trial.scores, metrics, chosen.estimated)
+        table.append([str(place), *cells, ", ".join(trial.members)])
+    labels = [metric_label(metric, chosen.estimated) for metric in metrics]
     note = footnote("Scores on the validation clips, in-sample.", metrics, chosen.estimated)
-    line = [(point.x, point.y) for point in points]
-    table = [
-        [
-            point.name,
-            *score_cells(trial.scores, metrics, chosen.estimated),
-            ", ".join(trial.members),
-        ]
-        for point, trial in zip(points, trials, strict=True)
-    ]
-    return Figure(
-        f"pareto-front{suffix}",
-        "selection",
-        f"Pareto front: {name}",
+    return (
         f"No ensemble that was tried has both a better {label(by)} and fewer flagged captions than "
         "one of these. The scores are in-sample, and the numbers below name the members.",
-        partial(plots.draw_scatter, points, x_label, y_label, note, front=line),
+        partial(plots.draw_scatter, points, labels, note),
         Table(["Point", *map(label, metrics), "Members"], table, (3,)),
     )

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import io
 import textwrap
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,26 +14,26 @@ import textalloc
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize, to_rgba
+from matplotlib.colors import CenteredNorm, ListedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from aacsel.api import Trial
 from aacsel.report import canvas
+from aacsel.report.canvas import BLUE, GREEN, INK, MUTED, PAPER
 from aacsel.report.tables import printable
 from aacsel.selection.leaderboards import Entry
-from aacsel.support.files import replacing
 
 MOST_NAMED, NAMED_OF_MORE = 32, 12
-_KINDS = {
-    "model": ("o", canvas.BLUE, "Model"),
-    "rl": ("^", canvas.ORANGE, "Model trained with RL"),
-    "ensemble": ("D", canvas.GREEN, "Ensemble"),
-    "in-sample": ("D", canvas.PAPER, "Ensemble, in-sample"),
+_MARKERS = {
+    "model": ("Model", "o", 6.5, BLUE),
+    "rl": ("Model trained with RL", "^", 7.5, canvas.ORANGE),
+    "ensemble": ("Ensemble", "D", 6, GREEN),
+    "in-sample": ("Ensemble, in-sample", "D", 6, PAPER),
 }
-"""The marker, colour and legend of each kind of system."""
+"""The legend, shape, size and colour of each kind of system."""
 # Those that stand for a kind of system in the other plots come last.
-_FAULT_COLOURS = (canvas.PURPLE, canvas.SKY, canvas.YELLOW, canvas.MUTED, *canvas.SERIES[:3])
+_FAULT_COLOURS = (canvas.PURPLE, canvas.SKY, canvas.YELLOW, MUTED, *canvas.SERIES[:3])
 _ROW_INCHES, _CELL_INCHES = 0.155, 0.13
 _MOST_WITH_NUMBERS, _UPRIGHT_LABELS = 24, 14
 _DEVIATIONS, _TITLE_WIDTH = 3, 110
@@ -47,10 +45,10 @@ _LABEL_STYLE: dict[str, Any] = {
     "nbr_candidates": 1500,
     "draw_all": False,
     "textsize": 7.5,
-    "textcolor": canvas.INK,
-    "bbox": {"facecolor": canvas.PAPER, "linewidth": 0, "pad": 0.3},
+    "textcolor": INK,
+    "bbox": {"facecolor": PAPER, "linewidth": 0, "pad": 0.3},
     "zorder": 1.5,
-    "plot_kwargs": {"c": canvas.MUTED, "linewidth": 0.5, "zorder": 2},
+    "plot_kwargs": {"c": MUTED, "linewidth": 0.5, "zorder": 2},
 }
 
 
@@ -61,41 +59,37 @@ class Point(NamedTuple):
     y: float
 
 
-def _marker_style(kind: str) -> dict[str, Any]:
-    marker, colour, _ = _KINDS[kind]
-    edge = canvas.GREEN if colour == canvas.PAPER else canvas.PAPER
-    size = {"o": 6.5, "^": 7.5, "D": 6}[marker]
+def _mark(axes: Axes, kind: str, places: Sequence[tuple[float, float]], **further: Any) -> None:
+    legend, shape, size, colour = _MARKERS[kind]
+    edge = GREEN if colour == PAPER else PAPER
     # An ensemble of one model has that model's scores, and must not hide it.
-    layer = 3 if marker == "D" else 4
-    style = {"marker": marker, "mfc": colour, "mec": edge, "ms": size, "zorder": layer}
-    return style | {"mew": 0.8, "ls": "none"}
+    layer = 3 if shape == "D" else 4
+    style: dict[str, Any] = {"label": legend, "ms": size, "zorder": layer, "ls": "none", **further}
+    if places:
+        axes.plot(*zip(*places, strict=True), marker=shape, mfc=colour, mec=edge, mew=0.8, **style)
 
 
-def _mark(axes: Axes, points: Sequence[Point]) -> None:
-    for kind, (_, _, legend) in _KINDS.items():
-        if own := [(point.x, point.y) for point in points if point.kind == kind]:
-            axes.plot(*zip(*own, strict=True), label=legend, **_marker_style(kind))
+def _mark_points(axes: Axes, points: Sequence[Point]) -> None:
+    for kind in _MARKERS:
+        _mark(axes, kind, [(point.x, point.y) for point in points if point.kind == kind])
 
 
 def draw_scatter(
-    points: Sequence[Point],
-    x_label: str,
-    y_label: str,
-    note: str,
-    *,
-    diagonal: str = "",
-    front: Sequence[tuple[float, float]] = (),
+    points: Sequence[Point], labels: Sequence[str], note: str, diagonal: str = ""
 ) -> Figure:
-    """Of many points, the first are named. `diagonal` names the line of equal scores."""
+    """Of many points, the first are named. A line joins them, as for a Pareto front.
+
+    With `diagonal`, the line of equal scores is drawn instead, under that name.
+    """
     figure, axes = canvas.new_plot(4.0 if len(points) <= 16 else 5.0, note)
-    _mark(axes, points)
-    if front:
-        axes.plot(*zip(*sorted(front), strict=True), color=canvas.GREEN, linewidth=1)
+    _mark_points(axes, points)
+    if not diagonal:
+        axes.plot(*zip(*sorted((p.x, p.y) for p in points), strict=True), color=GREEN, linewidth=1)
     axes.margins(0.13, 0.1)
-    axes.set(xlabel=x_label, ylabel=y_label, xlim=axes.get_xlim(), ylim=axes.get_ylim())
+    axes.set(xlabel=labels[0], ylabel=labels[1], xlim=axes.get_xlim(), ylim=axes.get_ylim())
     if diagonal:
         ends = axes.get_xlim()
-        axes.plot(ends, ends, color=canvas.MUTED, lw=0.8, ls=(0, (4, 3)), label=diagonal, zorder=1)
+        axes.plot(ends, ends, color=MUTED, lw=0.8, ls=(0, (4, 3)), label=diagonal, zorder=1)
     canvas.legend_above(figure, 4 if len({point.kind for point in points}) < 4 else 3)
     canvas.freeze_layout(figure)
 
@@ -106,9 +100,8 @@ def draw_scatter(
         "\n".join(group if len(group) <= 3 else [*group[:2], f"and {len(group) - 2} more"])
         for group in together.values()
     ]
-    _label_points(
-        axes, list(together), names[:NAMED_OF_MORE] if len(points) > MOST_NAMED else names
-    )
+    named = names[:NAMED_OF_MORE] if len(points) > MOST_NAMED else names
+    _label_points(axes, list(together), named)
     return figure
 
 
@@ -139,9 +132,8 @@ def _label_points(axes: Axes, points: Sequence[tuple[float, float]], names: Sequ
 
 
 def _plot_with_rows(names: Sequence[str], x_label: str, note: str) -> tuple[Figure, Axes]:
-    figure, axes = canvas.new_plot(
-        1.5 + max(_ROW_INCHES * len(names), min(0.3 * len(names), 2.4)), note
-    )
+    height = 1.5 + max(_ROW_INCHES * len(names), min(0.3 * len(names), 2.4))
+    figure, axes = canvas.new_plot(height, note)
     axes.set_yticks(range(len(names)), list(map(canvas.short_name, names)))
     axes.set(xlabel=x_label, ylim=(len(names) - 0.4, -0.6))
     axes.tick_params(axis="y", length=0)
@@ -153,12 +145,11 @@ def _plot_with_rows(names: Sequence[str], x_label: str, note: str) -> tuple[Figu
 
 def draw_intervals(systems: Sequence[Entry], metric: str, x_label: str, note: str) -> Figure:
     figure, axes = _plot_with_rows([system.name for system in systems], x_label, note)
-    _mark(axes, [Point(s.name, s.kind, s.scores[metric], row) for row, s in enumerate(systems)])
+    _mark_points(axes, [Point(s.name, s.kind, s.scores[metric], y) for y, s in enumerate(systems)])
     for row, system in enumerate(systems):
         if interval := system.interval(metric):
-            axes.hlines(row, *interval, color=canvas.MUTED, linewidth=1)
-    canvas.legend_above(figure)
-    return figure
+            axes.hlines(row, *interval, color=MUTED, linewidth=1)
+    return canvas.legend_above(figure)
 
 
 def draw_trace(
@@ -168,17 +159,11 @@ def draw_trace(
     figure, axes = _plot_with_rows([step.label for step in steps], x_label, note)
     checks = [(step.scores[metric], row) for row, step in enumerate(steps) if step.held_out]
     path = [(step.scores[metric], row) for row, step in enumerate(steps) if not step.held_out]
-    style = _marker_style("in-sample")
-    style.update(ls="-", color=canvas.GREEN, ms=5)
-    axes.plot(*zip(*path, strict=True), label="After each step, in-sample", **style)
-    if checks:
-        style = _marker_style("ensemble")
-        axes.plot(*zip(*checks, strict=True), label="The search's own check", **style)
-    for (legend, score), colour in zip(marks.items(), (canvas.GREEN, canvas.BLUE), strict=False):
-        dashes = "--" if colour == canvas.GREEN else ":"
-        axes.axvline(score, color=colour, linestyle=dashes, label=legend)
-    canvas.legend_above(figure, 2)
-    return figure
+    _mark(axes, "in-sample", path, label="After each step, in-sample", ls="-", c=GREEN, ms=5)
+    _mark(axes, "ensemble", checks, label="The search's own check")
+    for legend, colour, dashes in zip(marks, (GREEN, BLUE), ("--", ":"), strict=False):
+        axes.axvline(marks[legend], color=colour, linestyle=dashes, label=legend)
+    return canvas.legend_above(figure, 2)
 
 
 def draw_faults(
@@ -189,27 +174,15 @@ def draw_faults(
     left = np.zeros(len(names))
     for index, (kind, values) in enumerate(shares.items()):
         colour = _FAULT_COLOURS[index % len(_FAULT_COLOURS)]
-        rows, widths = np.flatnonzero(values), np.array(values)
-        if not len(rows):
-            continue
-        bars = axes.barh(
-            rows, widths[rows], 0.72, left[rows], color=colour, ec=canvas.PAPER, lw=0.5
-        )
-        bars.set_label(canvas.short_name(kind.capitalize()))
-        left += widths
+        if len(rows := np.flatnonzero(values)):
+            style: dict[str, Any] = {"color": colour, "ec": PAPER, "lw": 0.5, "height": 0.72}
+            bars = axes.barh(rows, np.take(values, rows), left=left[rows], **style)
+            bars.set_label(canvas.short_name(kind.capitalize()))
+        left += values
     for row, total in enumerate(left):
-        axes.annotate(
-            f"{total:.1f}",
-            (total, row),
-            (3, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=7.5,
-            color=canvas.MUTED,
-        )
+        axes.text(total, row, f" {total:.1f}", va="center", fontsize=7.5, color=MUTED)
     axes.set_xlim(0, 1.12 * left.max())
-    canvas.legend_above(figure, 2 if len(shares) == 4 else 3)
-    return figure
+    return canvas.legend_above(figure, 2 if len(shares) == 4 else 3)
 
 
 def draw_matrix(names: Sequence[str], percentages: NDArray[np.float64], note: str) -> Figure:
@@ -219,7 +192,7 @@ def draw_matrix(names: Sequence[str], percentages: NDArray[np.float64], note: st
     figure, axes = canvas.new_plot(width - 1.6 if count < 10 else width, note, width)
     values = np.ma.masked_array(percentages, np.eye(count, dtype=bool))
     # Shades of transparency suit a dark page as well as white paper.
-    shades = ListedColormap([to_rgba(canvas.BLUE, alpha) for alpha in np.linspace(0.04, 0.68, 32)])
+    shades = ListedColormap([to_rgba(BLUE, alpha) for alpha in np.linspace(0.04, 0.68, 32)])
     scale = Normalize(values.min() - 1e-6, values.max() + 1e-6)
     if count <= _MOST_WITH_NUMBERS:
         edges = np.arange(count + 1) - 0.5
@@ -281,39 +254,30 @@ def draw_sweep(
             if metric in point.intervals:
                 axes.vlines(x, *point.intervals[metric], color=colour, linewidth=1, alpha=0.5)
             if point.ratio == chosen:
-                axes.plot(x, score, "o", ms=11, mfc="none", mec=canvas.INK, zorder=4)
+                axes.plot(x, score, "o", ms=11, mfc="none", mec=INK, zorder=4)
     turned = 90 if len(points) > _UPRIGHT_LABELS else 0
     axes.set_xticks(range(len(points)), [point.ratio for point in points], rotation=turned)
     axes.set_xlabel("Non-RL : RL models in the ensemble")
     axes.set_ylabel(labels[metrics[0]] if len(metrics) == 1 else "Score")
     axes.grid(visible=True, axis="y")
-    canvas.legend_above(figure)
-    return figure
+    return canvas.legend_above(figure)
 
 
-def write_spectrograms(
-    path: Path, panels: Sequence[tuple[str, NDArray[np.float32]]], frames_per_second: float
-) -> None:
+def draw_spectrograms(
+    panels: Sequence[tuple[str, NDArray[np.float32]]], frames_per_second: float
+) -> Figure:
     """Each panel is a title and a normalised [frames, mels] spectrogram, grey where masked."""
     figure = Figure(figsize=(9, 0.4 + 1.9 * len(panels)), layout="constrained")
     column = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
+    shades, scale = colormaps["magma"].with_extremes(bad="0.75"), CenteredNorm(0, _DEVIATIONS)
     for axes, (title, spectrogram) in zip(column, panels, strict=True):
         frames, mels = spectrogram.shape
-        image = axes.imshow(
-            spectrogram.T,
-            origin="lower",
-            aspect="auto",
-            extent=(0, frames / frames_per_second, 0, mels),
-            cmap=colormaps["magma"].with_extremes(bad="0.75"),
-            vmin=-_DEVIATIONS,
-            vmax=_DEVIATIONS,
-        )
+        extent = (0, frames / frames_per_second, 0, mels)
+        image = axes.imshow(spectrogram.T, shades, scale, origin="lower", extent=extent)
         lines = textwrap.fill(printable(title), _TITLE_WIDTH, max_lines=2)
-        axes.set_title(lines, loc="left", fontsize=9, parse_math=False)
-        axes.set_ylabel("Mel band")
+        axes.set_title(lines, loc="left")
+        axes.set(ylabel="Mel band", aspect="auto")
     longest = max(len(spectrogram) for _, spectrogram in panels)
     column[-1].set(xlabel="Seconds", xlim=(0, longest / frames_per_second))
     figure.colorbar(image, ax=column, label="Level, normalised", aspect=12 * len(panels))
-    with replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The terminal shows any script.
-        figure.savefig(scratch, format="png", dpi=100)
+    return figure

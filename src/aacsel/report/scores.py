@@ -6,22 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
+from aacsel.report import tables
 from aacsel.report.errors import errors_view
-from aacsel.report.tables import (
-    ESTIMATE_MARK,
-    NO_STAR,
-    Block,
-    Table,
-    interval_text,
-    markdown_text,
-    number,
-    p_value_text,
-    spreadsheet_text,
-)
-from aacsel.report.wording import WORDING_COLUMNS, wording_cells, wording_table
+from aacsel.report.tables import ESTIMATE_MARK, Block, Table, interval_text, marked, number
+from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import MEANING_SCORES, label, lower_is_better
 from aacsel.scoring.details import FLAGS, detail_text, reason_name
 from aacsel.scoring.score_report import Difference, ScoreReport, SystemResult
+from aacsel.scoring.wording import Phrase
 from aacsel.support import settings
 from aacsel.support.settings import counted
 
@@ -45,8 +37,9 @@ def score_cells(
 
 def difference_cells(gap: Difference, estimated: bool) -> list[str]:
     interval = interval_text(gap.interval, estimated, "+")
-    p_value = p_value_text(gap.p_value, gap.significant, estimated)
-    return [number(gap.difference, estimated, "+"), interval, p_value]
+    p_value = marked(f"{gap.p_value:.3f}" if gap.p_value >= 0.001 else "<0.001", estimated)
+    star = "*" if gap.significant else " "
+    return [number(gap.difference, estimated, "+"), interval, p_value + star]
 
 
 def _one_system(report: ScoreReport) -> Table:
@@ -82,7 +75,8 @@ def _comparison(report: ScoreReport) -> Table:
 
 
 def _test_note(report: ScoreReport) -> str:
-    return f"* differs from {report.baseline} ({report.test}, p < 0.05)."
+    correction = "corrected for picking the best" if report.picked else "Holm-corrected"
+    return f"* differs from {report.baseline} (paired bootstrap, {correction}, p < 0.05)."
 
 
 def _details(system: SystemResult, name: str, most: int) -> list[Block]:
@@ -154,7 +148,9 @@ def _notes(report: ScoreReport, *further: str) -> list[str]:
 
 
 def _markdown(report: ScoreReport) -> str:
-    notes = " ".join([*map(markdown_text, _notes(report)), f"Signature: `{report.signature}`"])
+    notes = " ".join(
+        [*map(tables.markdown_text, _notes(report)), f"Signature: `{report.signature}`"]
+    )
     return f"{_paper_table(report).markdown()}\n{notes}\n"
 
 
@@ -169,7 +165,7 @@ def _latex(report: ScoreReport) -> str:
             cells[metrics.index(lead)] += f"±{(ends[1] - ends[0]) / 2:.3f}"
         if report.baseline:
             gap = system.versus_baseline.get(lead)
-            cells[metrics.index(lead)] += "*" if gap and gap.significant else NO_STAR
+            cells[metrics.index(lead)] += "*" if gap and gap.significant else tables.NO_STAR
         rows.append([system.name, *cells])
     spread = ["± is half the width of the 95% bootstrap interval."]
     notes = _notes(report, *(spread if report.systems[0].intervals else ()))
@@ -183,19 +179,20 @@ def _full_latex(report: ScoreReport) -> str:
 
 def _csv(report: ScoreReport) -> str:
     """A row per system. Each score has its interval's ends and its corrected p beside it."""
-    metrics = list(report.systems[0].scores)
-    columns = [metric + part for metric in metrics for part in ("", "_low", "_high", "_p")]
-    columns += ["estimated", "signature", *WORDING_COLUMNS]
-    rows: list[list[object]] = [["system", "clips", *columns]]
+    rows = []
     for system in report.ranked():
-        row: list[object] = [system.name, len(system.captions)]
-        for metric in metrics:
+        row: dict[str, object] = {"system": system.name, "clips": len(system.captions)}
+        for metric, score in system.scores.items():
             gap = system.versus_baseline.get(metric)
-            ends = system.intervals.get(metric, (None, None))
-            row += [system.scores[metric], *ends, gap and gap.p_value]
-        row += [" ".join(report.estimated), report.signature]
-        rows.append([*row, *wording_cells(system.wording)])
-    return spreadsheet_text(rows)
+            low, high = system.intervals.get(metric, (None, None))
+            cells = {"": score, "_low": low, "_high": high, "_p": gap and gap.p_value}
+            row |= {metric + part: cell for part, cell in cells.items()}
+        row |= {"estimated": " ".join(report.estimated), "signature": report.signature}
+        for name, one in vars(system.wording).items():
+            is_phrase = isinstance(one, Phrase)
+            row |= {name: one.text, f"{name}_share": one.share} if is_phrase else {name: one}
+        rows.append(row)
+    return tables.spreadsheet_text([list(rows[0]), *(list(row.values()) for row in rows)])
 
 
 def _per_clip(report: ScoreReport) -> str:
@@ -208,7 +205,7 @@ def _per_clip(report: ScoreReport) -> str:
             details = map(detail_text, map(system.details_at(row).get, names))
             scores = [column[row] for column in columns]
             rows.append([system.name, clip, caption, *scores, estimated, *details])
-    return spreadsheet_text(rows)
+    return tables.spreadsheet_text(rows)
 
 
 def format_scores(report: ScoreReport, form: str) -> str:

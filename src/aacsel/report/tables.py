@@ -70,11 +70,6 @@ def interval_text(ends: tuple[float, float] | None, estimated: bool, sign: str =
     return marked(f"[{ends[0]:{sign}.3f}, {ends[1]:{sign}.3f}]", estimated)
 
 
-def p_value_text(p_value: float, significant: bool, estimated: bool) -> str:
-    text = f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"
-    return marked(text, estimated) + ("*" if significant else " ")
-
-
 def spreadsheet_text(rows: Sequence[Sequence[object]]) -> str:
     """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
 

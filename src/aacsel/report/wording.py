@@ -7,17 +7,6 @@ from collections.abc import Mapping
 from aacsel.report.tables import Table
 from aacsel.scoring.wording import Phrase, Wording
 
-WORDING_COLUMNS = (
-    *("vocabulary", "distinct_captions", "words_per_caption"),
-    *("opening", "opening_share", "ending", "ending_share"),
-)
-
-
-def wording_cells(own: Wording) -> list[object]:
-    """For a spreadsheet, under `WORDING_COLUMNS`."""
-    counts = own.vocabulary, own.distinct_captions, own.words_per_caption
-    return [*counts, own.opening.text, own.opening.share, own.ending.text, own.ending.share]
-
 
 def wording_table(systems: Mapping[str, Wording], heading: str = "Wording") -> Table:
     headers = [heading, "Vocabulary", "Distinct captions", "Length"]

@@ -9,17 +9,16 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Caption, Statistics
-from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.support import hub
 from aacsel.support.devices import metric_device
 
 if TYPE_CHECKING:
     from aacsel.builtin.aac_metrics import BertScoreOptions
 
-_OUTPUTS = {
+THEIR_KEYS = {
     "bert_score": "bert_score.f1",
     "bert_score_precision": "bert_score.precision",
     "bert_score_recall": "bert_score.recall",
@@ -37,12 +36,10 @@ def problem() -> str | None:
     return None
 
 
-class BertScore:
+class BertScore(RowMetric):
     """The model loads once, and then scores every system."""
 
-    def __init__(self, references: Sequence[Sequence[Caption]], options: BertScoreOptions) -> None:
-        if missing := problem():
-            raise AacselError(missing)
+    def __init__(self, references: Sequence[Captions], options: BertScoreOptions) -> None:
         self._references = [[" ".join(one.tokens) for one in clip] for clip in references]
         self._model = options.model
         self.version = f"aac-metrics{metadata.version('aac-metrics')}+{self._model}"
@@ -56,18 +53,14 @@ class BertScore:
                 model=str(hub.model_folder(self._model, hub.TOKENIZER)), device=metric_device()
             )
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def values(self, captions: Captions, rows: Indices) -> Floats:
         texts = [" ".join(one.tokens) for one in captions]
-        _, clips = self._scorer(texts, picked(self._references, rows))
-        columns = [clips[theirs].cpu().numpy() for theirs in _OUTPUTS.values()]
+        _, clips = self._scorer(texts, [self._references[row] for row in rows])
+        columns = [clips[theirs].cpu().numpy() for theirs in THEIR_KEYS.values()]
         values = np.column_stack(columns).astype(np.float64)
         # An embedding of nothing still resembles everything a little.
         values[[not caption.tokens for caption in captions]] = 0
-        return Statistics(values)
+        return values
 
-    def aggregate(
-        self, totals: NDArray[np.float64], clips: int
-    ) -> Mapping[str, NDArray[np.float64]]:
-        return dict(zip(_OUTPUTS, totals.T / clips, strict=True))
+    def aggregate(self, totals: Floats, clips: int) -> Mapping[str, Floats]:
+        return dict(zip(THEIR_KEYS, totals.T / clips, strict=True))

@@ -101,8 +101,6 @@ class Plan:
     """The scores to report."""
     metrics: tuple[MetricComponent, ...]
     """What to run, each after those that it needs."""
-    estimated: frozenset[str]
-    """Every score that rests on an estimate."""
     absent: dict[str, str]
     """Standard scores that cannot be had, each with how to get it."""
 
@@ -112,14 +110,11 @@ class _UnavailableError(AacselError):
 
 
 def plan(
-    wanted: str | Sequence[str] | None,
-    scorer: str,
-    options: MetricOptions | None = None,
+    wanted: str | Sequence[str] | None, scorer: str, options: MetricOptions | None = None
 ) -> Plan:
     """Choose a metric for each score. With none named: each standard score that can be had."""
     mode: ScorerName = settings.convert(ScorerName, scorer, "scorer")
     chosen: dict[str, MetricComponent] = {}
-    estimated: set[str] = set()
 
     def add(name: str, waiting: tuple[str, ...] = ()) -> None:
         if name in waiting:
@@ -129,8 +124,6 @@ def plan(
             for needed in metric.needs:
                 add(score_name(needed), (*waiting, name))
             chosen[name] = metric
-            if metric.tier == "estimate" or estimated.intersection(map(score_name, metric.needs)):
-                estimated.add(name)
 
     names = list(STANDARD_SCORES) if wanted is None else score_names(wanted)
     no_meaning = None
@@ -148,7 +141,7 @@ def plan(
             absent[name] = str(error)
     if no_meaning:
         absent["fense"] = f"FENSE is not available. {no_meaning}"
-    return Plan(tuple(scores), tuple(dict.fromkeys(chosen.values())), frozenset(estimated), absent)
+    return Plan(tuple(scores), tuple(dict.fromkeys(chosen.values())), absent)
 
 
 def absence(name: str, scorer: str, options: MetricOptions) -> str | None:
@@ -164,26 +157,20 @@ def absence(name: str, scorer: str, options: MetricOptions) -> str | None:
     return sentence_files.problem(options) if embeds else None
 
 
-def _problem(metric: MetricComponent) -> str | None:
-    if metric.check is None:
-        return None
-    with registry.isolated(metric):
-        problem: str | None = registry.load(metric, metric.check)()
-    return problem
-
-
 def _provider(name: str, mode: ScorerName) -> MetricComponent:
     offers = [metric for metric in _metrics() if name in metric.score_names]
     if not offers:
         raise AacselError(f"No installed metric gives {name}. Install aacsel again, with pip.")
-    problems, auto = [], setting("scorer", "auto")
+    problems: list[str | None] = []
+    auto = setting("scorer", "auto")
     for metric in sorted(offers, key=lambda metric: metric.tier == "estimate"):
         if metric.tier == "official" and mode == "builtin":
             problems.append(f"It has no built-in part: use {auto}, and see `aacsel doctor`.")
         elif metric.tier == "estimate" and mode == "official":
             problems.append(f"It has only an estimate. Use {auto}.")
-        elif problem := _problem(metric):
-            problems.append(problem)
         else:
-            return metric
+            with registry.isolated(metric):
+                problems.append(metric.check and registry.load(metric, metric.check)())
+            if not problems[-1]:
+                return metric
     raise _UnavailableError(f"{label(name)} is not available. {problems[0]}")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from typing import Any
 
 from aacsel.scoring import catalog
@@ -65,60 +64,49 @@ class SoundChange:
         return head | {"a": self.a.to_json(), "b": self.b.to_json()}
 
 
-@dataclass(frozen=True, eq=False)
 class Comparison:
     """B against A. Clips and sounds go by the metric `by`."""
 
-    report: ScoreReport
-    """Of A and then B, with A as the baseline, and with errors by sound."""
-    most_clips: int
-    fail_below: float | None = None
+    def __init__(self, report: ScoreReport, most_clips: int, fail_below: float | None) -> None:
+        """`report` is of A and then B, with A as the baseline, and with errors by sound."""
+        self.report, self.by, self.fail_below = report, report.ranked_by, fail_below
+        self.a, self.b = a, b = report.systems
+        self.estimated = self.by in report.estimated
+        self._sign = -1 if catalog.lower_is_better(self.by) else 1
+        self.differences: dict[str, MetricChange] = {}
+        for metric, old in a.scores.items():
+            new, test = b.scores[metric], b.versus_baseline.get(metric)
+            gap = asdict(test) if test else {"difference": new - old}
+            self.differences[metric] = MetricChange(old, new, **gap)
+        loss = -self.gain(self.differences[self.by].difference)
+        self.failed = fail_below is not None and loss > round(fail_below, _DIGITS)
+        """Whether B is worse than A by more than `fail_below`."""
+
+        sides = zip(report.references.items(), self._captions(a), self._captions(b), strict=True)
+        self.clips = [ClipChange(c, y.score - x.score, x, y, texts) for (c, texts), x, y in sides]
+        by_size = sorted(self.clips, key=lambda one: (-abs(self.gain(one.difference)), one.clip))
+        better = [clip for clip in by_size if self.gain(clip.difference) > 0]
+        worse = [clip for clip in by_size if self.gain(clip.difference) < 0]
+        self.gained, self.lost = better[:most_clips], worse[:most_clips]
+        same = len(self.clips) - len(better) - len(worse)
+        self.clip_counts = {"better": len(better), "worse": len(worse), "same": same}
+
+        by_clip = {clip.clip: clip.difference for clip in self.clips}
+        self.sounds: list[SoundChange] = []
+        """Those whose counts differ most come first."""
+        for x, y in zip(a.errors or (), b.errors or (), strict=True):
+            mean = sum(by_clip[clip] for clip in x.clips) / len(x.clips) if x.clips else None
+            self.sounds.append(SoundChange(x.sound, x, y, mean))
+        self.sounds.sort(key=lambda change: -change.size)
 
     def __repr__(self) -> str:
-        mark = "≈" if self.by in self.report.estimated else ""
+        mark = "≈" if self.estimated else ""
         change = f"{self.by} {mark}{self.differences[self.by].difference:+.3f}"
         return f"<Comparison of {self.b.name} with {self.a.name}: {change}>"
-
-    @property
-    def by(self) -> str:
-        return self.report.ranked_by
-
-    @property
-    def a(self) -> SystemResult:
-        return self.report.systems[0]
-
-    @property
-    def b(self) -> SystemResult:
-        return self.report.systems[1]
-
-    @cached_property
-    def differences(self) -> Mapping[str, MetricChange]:
-        changes = {}
-        for metric, a in self.a.scores.items():
-            b, test = self.b.scores[metric], self.b.versus_baseline.get(metric)
-            changes[metric] = MetricChange(a, b, **asdict(test) if test else {"difference": b - a})
-        return changes
-
-    @cached_property
-    def _sign(self) -> int:
-        return -1 if catalog.lower_is_better(self.by) else 1
 
     def gain(self, difference: float) -> float:
         """A difference on `by`, which is then positive where B is the better."""
         return self._sign * round(difference, _DIGITS)
-
-    @property
-    def failed(self) -> bool:
-        """Whether B is worse than A by more than `fail_below`."""
-        gain = self.gain(self.differences[self.by].difference)
-        return self.fail_below is not None and -gain > round(self.fail_below, _DIGITS)
-
-    @cached_property
-    def clips(self) -> Sequence[ClipChange]:
-        """Every clip, in the order of the references."""
-        references = self.report.references
-        sides = zip(references, self._captions(self.a), self._captions(self.b), strict=True)
-        return [ClipChange(clip, b.score - a.score, a, b, references[clip]) for clip, a, b in sides]
 
     def _captions(self, system: SystemResult) -> list[ScoredCaption]:
         flags = {flag.clip: flag.reason for flag in system.faults}
@@ -127,37 +115,6 @@ class Comparison:
             ScoredCaption(text, score, flags.get(clip), system.details_at(row))
             for row, ((clip, text), score) in enumerate(scored)
         ]
-
-    @property
-    def clip_counts(self) -> dict[str, int]:
-        """On how many clips B is `better`, `worse` and the `same`."""
-        gains = [self.gain(clip.difference) for clip in self.clips]
-        better, worse = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
-        return {"better": better, "worse": worse, "same": len(gains) - better - worse}
-
-    @property
-    def gained(self) -> list[ClipChange]:
-        """The clips on which B gains most, the largest gain first."""
-        return self._largest(1)
-
-    @property
-    def lost(self) -> list[ClipChange]:
-        return self._largest(-1)
-
-    def _largest(self, direction: int) -> list[ClipChange]:
-        moved = [clip for clip in self.clips if direction * self.gain(clip.difference) > 0]
-        moved.sort(key=lambda clip: (-abs(self.gain(clip.difference)), clip.clip))
-        return moved[: self.most_clips]
-
-    @cached_property
-    def sounds(self) -> Sequence[SoundChange]:
-        """Those whose counts differ most come first."""
-        by_clip = {clip.clip: clip.difference for clip in self.clips}
-        changes = []
-        for a, b in zip(self.a.errors or (), self.b.errors or (), strict=True):
-            mean = sum(by_clip[clip] for clip in a.clips) / len(a.clips) if a.clips else None
-            changes.append(SoundChange(a.sound, a, b, mean))
-        return sorted(changes, key=lambda change: -change.size)
 
     def to_json(self) -> dict[str, Any]:
         return {

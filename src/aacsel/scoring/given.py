@@ -26,17 +26,18 @@ log = logging.getLogger(__name__)
 ReferenceSource = str | os.PathLike[str] | Mapping[Any, Any] | Sequence[Sequence[str]]
 
 
-def listed(values: Any, argument: str) -> list[Any]:
+def listed(values: Any, argument: str, **as_long_as: Sized) -> list[Any]:
     """A list, tuple, array or tensor as a list of plain values."""
-    if isinstance(values, list | tuple):
-        return list(values)
     items = values.tolist() if hasattr(values, "tolist") else values
     # A set has no order to pair by, and a mapping would give its keys.
-    if isinstance(items, str | bytes | Mapping | set | frozenset) or not isinstance(
-        items, Iterable
-    ):
+    if isinstance(items, (str, bytes, set, frozenset, Mapping)) or not isinstance(items, Iterable):
         raise AacselError(f"{argument} must be a list, not {reprlib.repr(values)}.")
-    return list(items)
+    found = list(items)
+    for name, other in as_long_as.items():
+        if len(other) != len(found):
+            lengths = f"{len(other)} and {len(found)}"
+            raise AacselError(f"{name} and {argument} must be equally long, not {lengths}.")
+    return found
 
 
 def given_texts(values: Any, argument: str) -> list[str]:
@@ -67,23 +68,9 @@ def given_references(
     return found
 
 
-def distinct_clips(lists: Sequence[Any]) -> tuple[list[int], dict[int, tuple[str, ...]]]:
-    """From each caption's references: its clip's name, and the references by name.
-
-    Samples of one clip repeat its references, and those are prepared once.
-    """
-    first: dict[tuple[str, ...], int] = {}
-    texts = (tuple(captions_in(one, f"references[{place}]")) for place, one in enumerate(lists))
-    names = [first.setdefault(one, place) for place, one in enumerate(texts)]
-    return names, {place: one for one, place in first.items()}
-
-
-def require_one_each(**lists: Sized) -> None:
-    (first, ours), (second, theirs) = lists.items()
-    if len(ours) != len(theirs):
-        raise AacselError(
-            f"{first} and {second} must be equally long, not {len(ours)} and {len(theirs)}."
-        )
+def caption_lists(values: Any, argument: str, **as_long_as: Sized) -> list[list[str]]:
+    clips = enumerate(listed(values, argument, **as_long_as))
+    return [captions_in(clip, f"{argument}[{place}]") for place, clip in clips]
 
 
 class ClipRows(dict[Hashable, int]):
@@ -111,11 +98,8 @@ class ClipRows(dict[Hashable, int]):
         if hasattr(name, "item"):  # One element of a tensor is hashed by its identity.
             return self[name.item()]
         *ours, last = _parts(name)
-        rows = [
-            row
-            for theirs, row in self._by_stem.get(last, ())
-            if all(map(eq, reversed(ours), reversed(theirs)))
-        ]
+        named = self._by_stem.get(last, ())
+        rows = [row for theirs, row in named if all(map(eq, reversed(ours), reversed(theirs)))]
         if len(rows) != 1:
             known = examples([str(one) for one in self._names[:4]])
             raise AacselError(

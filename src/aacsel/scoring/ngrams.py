@@ -159,21 +159,16 @@ class ClipNGrams:
         found = count_ngrams(list(chain.from_iterable(clips)))
         keys = within(self.clip_of_sentence[found.sentence], found.gram, len(clips))
         by_key = np.argsort(keys, kind="stable")  # It only has to merge each clip's sentences.
-        self.entries = NGrams(
-            found.sentence[by_key],
-            found.order[by_key],
-            found.gram[by_key],
-            found.count[by_key],
-            found.lengths,
-        )
+        sentence, order, gram = found.sentence[by_key], found.order[by_key], found.gram[by_key]
+        self.entries = NGrams(sentence, order, gram, found.count[by_key], found.lengths)
         keys = keys[by_key]
         self.group_starts, self.group_sizes = runs(keys)
         self._keys = HashTable(keys[self.group_starts])
 
     @staticmethod
-    def of(references: Sequence[Sequence[Caption]]) -> ClipNGrams:
+    def of(references: Sequence[Sequence[Caption]], ending: tuple[str, ...] = ()) -> ClipNGrams:
         """BLEU and CIDEr-D ask for the same references, one after the other, and share these."""
-        return _latest(tuple(tuple(caption.tokens for caption in clip) for clip in references))
+        return _latest(tuple(tuple(one.tokens + ending for one in clip) for clip in references))
 
     def groups_of(self, candidates: NGrams, clips: Indices) -> Indices:
         """For each entry, its group in its sentence's clip, or the number of groups if none."""

@@ -15,8 +15,8 @@ from aacsel.api import AacselError, Caption, Clip, Metric, MetricComponent, Stat
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.catalog import MetricOptions
+from aacsel.scoring.metrics.base import Needed, Rows, indices
 from aacsel.scoring.ngrams import Floats, Indices
-from aacsel.scoring.rows import Needed, Rows, indices
 
 _Record = tuple[Floats, str | None, dict[str, Sequence[str]]]
 """One caption's part of a `Statistics`."""

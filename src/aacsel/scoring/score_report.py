@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aacsel.api import AacselError, Clip
 from aacsel.scoring import bootstrap, catalog
+from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import Flag, Scorer, SystemScores
 from aacsel.scoring.sounds.errors import SoundErrors, errors_by_sound
 from aacsel.scoring.wording import Wording
@@ -112,12 +112,6 @@ class ScoreReport:
         scores = catalog.brief(best.scores, self.estimated, self.ranked_by)
         return f"<ScoreReport of {what if several else f'{best.name} on {clips}'}: {scores}>"
 
-    @property
-    def test(self) -> str:
-        """The test's name, for a note under a table."""
-        correction = "corrected for picking the best" if self.picked else "Holm-corrected"
-        return f"paired bootstrap, {correction}"
-
     def ranked(self) -> list[SystemResult]:
         return sorted(self.systems, key=lambda s: rank_key(self.ranked_by, s.scores, s.name))
 
@@ -169,7 +163,7 @@ def compare(
     # Two systems make one pair, whichever of them is the baseline.
     picked = (picked or baseline is None) and len(systems) > 2
     signature = scorer.signature
-    samples: dict[str, dict[str, NDArray[np.float64]]] = {name: {} for name in scored}
+    samples: dict[str, dict[str, Floats]] = {name: {} for name in scored}
     differences: dict[str, dict[str, Difference]] = {}
     # One clip resamples to itself, which would look like certainty.
     if resamples and len(scorer.clips) > 1:
@@ -207,7 +201,7 @@ def compare(
 
 def _differences(
     scores: Mapping[str, Mapping[str, float]],
-    samples: Mapping[str, Mapping[str, NDArray[np.float64]]],
+    samples: Mapping[str, Mapping[str, Floats]],
     baseline: str,
     picked_on: int | None,
 ) -> dict[str, dict[str, Difference]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import sys
 import warnings
@@ -22,18 +21,10 @@ from aacsel.api.errors import EstimateWarning
 from aacsel.builtin.metrics import Corpus
 from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
-from aacsel.scoring import catalog
+from aacsel.scoring import catalog, given
 from aacsel.scoring.catalog import MetricOptions as MetricOptions
 from aacsel.scoring.details import Detail, Details, named_details, reason_name
-from aacsel.scoring.given import (
-    ClipRows,
-    ReferenceSource,
-    distinct_clips,
-    given_references,
-    given_texts,
-    listed,
-    require_one_each,
-)
+from aacsel.scoring.given import ClipRows, ReferenceSource, given_references, given_texts, listed
 from aacsel.scoring.metrics.cider import CutOff
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.ngrams import Floats
@@ -119,13 +110,12 @@ class Scorer:
         self._tokenize, self._device = tokenize, device
         self._prepare = cache(prepare if tokenize else split)
         options = with_model(options or {}, sentence_model)
-        cider: dict[str, object] = {"end_token": True} if end_token else {}
+        if end_token:
+            options["cider_d"] = {**options.get("cider_d", {}), "end_token": True}
         if corpus is not None:
             clips = given_references(corpus, "corpus").values()
-            tokens = (tuple(self._prepare(text).tokens for text in clip) for clip in clips)
-            cider["corpus"] = Corpus(tuple(tokens))
-        if cider:
-            options["cider_d"] = {**options.get("cider_d", {}), **cider}
+            tokens = tuple(tuple(self._prepare(text).tokens for text in clip) for clip in clips)
+            options["cider_d"] = {**options.get("cider_d", {}), "corpus": Corpus(tokens)}
         self.plan = catalog.plan(metrics, scorer, options)
         self._mode, self._options = scorer, options
         self._has_warned = False
@@ -136,10 +126,8 @@ class Scorer:
 
     def _take(self, references: Mapping[Any, Sequence[str]]) -> None:
         self.clips, self._rows = list(references), ClipRows(list(references))
-        self._references = [
-            [caption for caption in map(self._prepare, texts) if caption.tokens]
-            for texts in references.values()
-        ]
+        prepared = (map(self._prepare, texts) for texts in references.values())
+        self._references = [[caption for caption in clip if caption.tokens] for clip in prepared]
         bare = [name for name, clip in zip(self.clips, self._references, strict=True) if not clip]
         if bare and any(metric.needs_references for metric in self.plan.metrics):
             raise AacselError(
@@ -151,9 +139,15 @@ class Scorer:
         self._prepared: dict[MetricComponent, PreparedMetric] = {}
         self._metrics = {one: self._metric(one) for one in self.plan.metrics if references}
 
+    def _like(self, **changes: object) -> Scorer:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
+
     def _on_batch(self, references: Mapping[Any, Sequence[str]]) -> Scorer:
         """A scorer of these references, with this one's document frequencies."""
-        batch, cider = copy.copy(self), self._options.get("cider_d", {})
+        batch = self._like(_prepare=cache(self._prepare.__wrapped__), _kind=PreparedMetric)
+        cider = self._options.get("cider_d", {})
         if "corpus" not in cider and any(part.name == "cider_d" for part in self.plan.metrics):
             if not self.clips:
                 raise AacselError(
@@ -161,18 +155,12 @@ class Scorer:
                     "the training references or some thousands of them."
                 )
             batch._options = {**self._options, "cider_d": {**cider, "corpus": self._corpus}}
-        batch._prepare, batch._kind = cache(self._prepare.__wrapped__), PreparedMetric
         batch._take(references)
         return batch
 
     @cached_property
     def _corpus(self) -> Corpus:
         return Corpus(tuple(tuple(one.tokens for one in clip) for clip in self._references))
-
-    def __copy__(self) -> Scorer:
-        other = object.__new__(type(self))
-        other.__dict__.update(self.__dict__)
-        return other
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only what it was made from, since models and Java processes cannot be pickled."""
@@ -201,30 +189,26 @@ class Scorer:
 
     def with_metrics(self, metrics: Sequence[str]) -> Scorer:
         """A scorer of the same clips, which repeats none of this one's work."""
-        other = copy.copy(self)
-        other.plan = replace(catalog.plan(metrics, self._mode), absent=self.plan.absent)
-        other._metrics = {component: self._metric(component) for component in other.plan.metrics}
-        return other
+        plan = replace(catalog.plan(metrics, self._mode), absent=self.plan.absent)
+        return self._like(plan=plan, _metrics={part: self._metric(part) for part in plan.metrics})
 
     def on_clips(self, rows: Sequence[int]) -> Scorer:
         """A scorer that has seen no other clips' references, even for document frequencies."""
-        part = copy.copy(self)
-        part.clips = [self.clips[row] for row in rows]
-        part._references = [self._references[row] for row in rows]
-        part._whole, part._prepared, part._rows = (self, rows), {}, ClipRows(part.clips)
+        part = self._like(_whole=(self, rows), _prepared={}, clips=[self.clips[r] for r in rows])
+        part._references, part._rows = [self._references[r] for r in rows], ClipRows(part.clips)
         part._metrics = {component: part._metric(component) for component in self.plan.metrics}
         return part
 
     @property
     def estimated(self) -> list[str]:
         """The scores that rest on an estimate, or on another model than the official one."""
-        names = self._estimates()
-        return [name for name in self.plan.scores if name in names]
+        return list(filter(self._estimates().__contains__, self.plan.scores))
 
     def _estimates(self) -> set[str]:
-        names = set(self.plan.estimated)
-        for part, metric in self._metrics.items():
-            if metric.estimated or names.intersection(metric.needs.values()):
+        names: set[str] = set()
+        for part in self.plan.metrics:
+            own = part.tier == "estimate" or (self.clips and self._metrics[part].estimated)
+            if own or names.intersection(map(catalog.score_name, part.needs)):
                 names.update(part.score_names)
         return names
 
@@ -263,16 +247,16 @@ class Scorer:
         """
         texts = given_texts(captions, "captions")
         if references is not None and not isinstance(references, Mapping):
-            lists = listed(references, "references")
-            require_one_each(captions=texts, references=lists)
-            clip_names, references = distinct_clips(lists)
-        names = listed(clip_names, "clip_names")
-        require_one_each(captions=texts, clip_names=names)
+            # Samples of one clip repeat its references, and those are prepared once.
+            lists = given.caption_lists(references, "references", captions=texts)
+            first: dict[tuple[str, ...], int] = {}
+            clip_names = [first.setdefault(tuple(one), place) for place, one in enumerate(lists)]
+            references = {place: one for one, place in first.items()}
+        names = listed(clip_names, "clip_names", captions=texts)
         # Samples are seldom seen again, so they stay out of the cache of `_prepare`.
         prepared = list(map(prepare if self._tokenize else split, texts))
         if ended is not None:
-            ended = listed(ended, "ended")
-            require_one_each(captions=texts, ended=ended)
+            ended = listed(ended, "ended", captions=texts)
             prepared = [c if end else CutOff(*c) for c, end in zip(prepared, ended, strict=True)]
         if not prepared:
             return {name: np.zeros(0) for name in self.plan.scores}
@@ -334,11 +318,8 @@ class Scorer:
 
 def callers_level() -> int:
     """The `stacklevel` that puts a warning at the line that called into aacsel."""
-    frames = takewhile(
-        lambda at: at[0].f_globals.get("__name__", "").startswith("aacsel."),
-        walk_stack(sys._getframe()),
-    )
-    return len(list(frames))
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    return len(list(takewhile(lambda name: name.startswith("aacsel."), modules)))
 
 
 def warn_of_estimates(names: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -19,7 +20,8 @@ from aacsel.data.folders import AUDIO_SUFFIXES
 from aacsel.data.resampling import waveform
 from aacsel.data.sources import DataSource
 from aacsel.models.sizes import EncoderSize
-from aacsel.report.plots import write_spectrograms
+from aacsel.report import canvas
+from aacsel.report.plots import draw_spectrograms
 from aacsel.scoring.official import parts, wordnet
 from aacsel.scoring.official.parts import PARTS
 from aacsel.support import progress, settings
@@ -243,7 +245,8 @@ def _with_files(
                 path = folder / f"{number:02}-pairmix.wav"
                 mixture = Mixture(names, result.caption.strip(), path)
                 write_audio(path, Audio(result.wave.numpy(), rate), subtype="FLOAT")
-            write_spectrograms(picture, _panels(row, mixture, result), rate / chosen.encoder.hop)
+            panels = _panels(row, mixture, result)
+            canvas.save(partial(draw_spectrograms, panels, rate / chosen.encoder.hop), picture)
             advance()
             yield replace(row, audio=original, picture=picture, pairmix=mixture)
 

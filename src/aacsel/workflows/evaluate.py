@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,8 @@ import numpy as np
 
 from aacsel.api import AacselError, Caption
 from aacsel.scoring import catalog
-from aacsel.scoring.given import (
-    ReferenceSource,
-    captions_in,
-    given_texts,
-    listed,
-    require_one_each,
-)
+from aacsel.scoring.aac_metrics_bridge import THEIR_KEYS
+from aacsel.scoring.given import ReferenceSource, caption_lists, given_texts, listed
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import MetricOptions, Scorer, callers_level, warn_of_estimates
@@ -31,11 +27,6 @@ _SETS = {
     "dcase2023": ("meteor", "spider_fl"),
     "dcase2024": ("meteor", "spider_fl", "fense", "vocab"),
     "all": (*_BLEU, "meteor", "rouge_l", "fense", "spider_fl", "vocab", "bert_score"),
-}
-_THEIR_KEYS = {
-    "bert_score": "bert_score.f1",
-    "bert_score_precision": "bert_score.precision",
-    "bert_score_recall": "bert_score.recall",
 }
 _OTHER_CLAP = (
     "aac-metrics' clap_sim uses Microsoft's CLAP, and aacsel's is another measure: it compares a "
@@ -67,11 +58,7 @@ def evaluate(
     three paths and `verbose` have no effect. The last four arguments are those of `Scorer`.
     """
     texts = given_texts(candidates, "candidates")
-    references = [
-        captions_in(clip, f"mult_references[{place}]")
-        for place, clip in enumerate(listed(mult_references, "mult_references"))
-    ]
-    require_one_each(candidates=texts, mult_references=references)
+    references = caption_lists(mult_references, "mult_references", candidates=texts)
     if not texts:
         raise AacselError("candidates holds no captions.")
     if callable(preprocess):
@@ -89,19 +76,13 @@ def evaluate(
     totals: dict[str, np.float64] = {}
     sentences: dict[str, Floats] = {}
     if scores := [name for name in names if name != "vocab"]:
-        prepared = Scorer(
-            references,
-            _with_parts(scores, scorer),
-            scorer,
-            options,
-            corpus=corpus,
-            tokenize=tokenize,
-            device=None if device == "cuda_if_available" else device,
-        )
+        device = None if device == "cuda_if_available" else device
+        make = partial(Scorer, corpus=corpus, tokenize=tokenize, device=device)
+        prepared = make(references, _with_parts(scores, scorer), scorer, options)
         found = prepared.score(dict(zip(prepared.clips, texts, strict=True)))
         warn_of_estimates(prepared.estimated)
         for name in found.scores:
-            key = _THEIR_KEYS.get(name, name)
+            key = THEIR_KEYS.get(name, name)
             totals[key], sentences[key] = np.float64(found.scores[name]), found.per_clip[name]
     if "vocab" in names:
         totals |= _vocabulary(texts, references, read)

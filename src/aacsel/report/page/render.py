@@ -29,7 +29,6 @@ from aacsel.selection.leaderboards import Board, Entry
 DOWNLOADS = {"svg": "image/svg+xml", "pdf": "application/pdf"}
 _COLUMNS = ("spider_fl", "spider", "cider_d", "spice", "meteor", "fer", "bleu_4", "rouge_l")
 _SCRIPTS = ("page.js", "search.js", "clips.js")
-_EXAMPLES_PER_FAULT = 2
 _OVERVIEW_SOUNDS = 12
 
 
@@ -48,9 +47,12 @@ def render_page(
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters["metric_label"] = label
-    environment.filters["with_metric_labels"] = with_metric_labels
+    environment.filters.update(metric_label=label, with_metric_labels=with_metric_labels)
     environment.filters["place"] = lambda clip, split: split.names[clip]
+    helpers: list[Callable[..., object]] = [zip, label, lower_is_better, estimate_note, share_named]
+    helpers += [rule, combination, fault_counts, fault_metric, clips_link]
+    helpers += [_number, _ruler, _other_columns, _ties]
+    environment.globals.update({helper.__name__.lstrip("_"): helper for helper in helpers})
     script = "\n".join(map(_resource, _SCRIPTS))
     return environment.get_template("page.html").render(
         contents=contents,
@@ -63,33 +65,18 @@ def render_page(
         script_hash=_base64(hashlib.sha256(script.encode()).digest()),
         version=__version__,
         mark=ESTIMATE_MARK,
-        estimate_note=estimate_note,
         inline=lambda figure: for_page(images[figure.name][INLINE], figure.name),
         downloads=lambda figure: {
             form: f"data:{kind};base64,{_base64(images[figure.name][form])}"
             for form, kind in DOWNLOADS.items()
         },
-        zip=zip,
-        label=label,
-        number=_number,
-        lower_is_better=lower_is_better,
-        rule=rule,
         caveats=lambda chosen: [*held_out_caveats(chosen), *wording_caveats(chosen)],
         wording=wording_table(contents.wording, "System"),
         wording_warnings=warn_of_wording(contents.splits),
-        combination=combination,
-        other_columns=_other_columns,
-        ruler=_ruler,
-        fault_examples=_fault_examples,
-        fault_counts=fault_counts,
-        fault_metric=fault_metric,
-        clips_link=clips_link,
         sounds=_sounds(contents, common),
         overview=_sounds(contents, lambda own, _: [e for e in own[:_OVERVIEW_SOUNDS] if e.clips]),
-        share_named=share_named,
         most_instead=MOST_INSTEAD,
         sounds_note=SOUNDS_NOTE,
-        ties=lambda entry: _ties(contents, entry),
     )
 
 
@@ -144,37 +131,15 @@ def _ties(contents: Contents, best: Entry) -> list[str]:
 
 def _other_columns(board: Board) -> list[str]:
     present = dict.fromkeys(metric for entry in board.entries for metric in entry.scores)
-    own = [
-        m
-        for m in present
-        if m not in _COLUMNS
-        and (board.split is None or m not in STANDARD_SCORES or "bleu_4" not in present)
-    ]
+    # Beside BLEU-4, the other standard scores would only make the table wider.
+    hidden = STANDARD_SCORES if board.split and "bleu_4" in present else ()
+    own = [metric for metric in present if metric not in (*_COLUMNS, *hidden)]
     return [metric for metric in (*_COLUMNS, *own) if metric in present and metric != board.metric]
 
 
 def _ruler(board: Board) -> Callable[[float], str]:
     """Where a score stands, as a percentage, on a scale that holds all of a board's intervals."""
-    values = [
-        value
-        for entry in board.entries
-        if board.metric in entry.scores
-        for value in (entry.scores[board.metric], *(entry.interval(board.metric) or ()))
-    ]
+    values = [entry.scores[board.metric] for entry in board.entries if board.metric in entry.scores]
+    values += [end for entry in board.entries for end in entry.interval(board.metric) or ()]
     low, span = min(values), max(values) - min(values)
     return lambda value: f"{100 * (value - low) / span if span else 50:.1f}%"
-
-
-def _fault_examples(board: Board) -> dict[str, list[tuple[str, str]]]:
-    """By kind of fault, a caption each from the models that have it most."""
-    found: dict[str, dict[str, list[str]]] = {}
-    for entry in board.entries:
-        for flag in entry.result.faults if entry.result and not entry.is_ensemble else ():
-            found.setdefault(flag.reason, {}).setdefault(entry.name, []).append(flag.caption)
-    examples = {}
-    for kind, systems in sorted(found.items(), key=lambda item: -sum(map(len, item[1].values()))):
-        shortest: dict[str, str] = {}
-        for name in sorted(systems, key=lambda name: -len(systems[name])):
-            shortest.setdefault(min(systems[name], key=len), name)
-        examples[kind] = [(name, text) for text, name in shortest.items()][:_EXAMPLES_PER_FAULT]
-    return examples

@@ -16,7 +16,7 @@ from aacsel.scoring.broken.rules import clause_fault, is_keyword_list
 from aacsel.scoring.estimates.fluency import FluencyEstimate, faults
 from aacsel.scoring.estimates.fluency.repeats import is_loop, repeats_word
 from aacsel.scoring.estimates.fluency.words import ARTICLES, word_set
-from aacsel.scoring.rows import Needed, Rows
+from aacsel.scoring.metrics.base import Needed, Rows
 from aacsel.scoring.tokenizer import prepare
 from aacsel.scoring.tokenizer.paragraphs import sentences
 

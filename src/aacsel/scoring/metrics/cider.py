@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Caption, MeanMetric, Statistics
+from aacsel.api import AacselError, Caption
 from aacsel.data.captions import read_references
 from aacsel.scoring import ngrams
-from aacsel.scoring.ngrams import ClipNGrams, Indices, NGrams, Tokens
-from aacsel.scoring.rows import Needed, Rows, indices
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import ClipNGrams, Floats, Indices, NGrams, Tokens
 from aacsel.scoring.tokenizer import prepare
 from aacsel.support.spelling import setting
 
@@ -44,9 +43,8 @@ class DocumentFrequencies:
         log_documents = np.log(len(corpus.sizes) + extra_documents)
         self._values = log_documents - np.log(np.append(frequencies[common], 1))
 
-    def of(self, found: NGrams) -> NDArray[np.float64]:
-        values: NDArray[np.float64] = self._values[self._grams.places(found.gram)]
-        return values
+    def of(self, found: NGrams) -> Floats:
+        return np.asarray(self._values[self._grams.places(found.gram)])
 
 
 class CiderIndex:
@@ -65,13 +63,13 @@ class CiderIndex:
         # Memory grows with captions times references, so many references mean smaller chunks.
         self._chunk = max(1, _PAIRS_AT_ONCE // int(references.sizes.max(initial=1)))
 
-    def _vectors(self, found: NGrams) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def _vectors(self, found: NGrams) -> tuple[Floats, Floats]:
         """Each entry's TF-IDF value, and [sentences, ORDERS] inverses of their norms."""
         values = found.count * self._frequencies.of(found)
         norms = np.sqrt(found.sum_by_order(values**2))
         return values, np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
 
-    def score(self, captions: Sequence[Tokens], clips: Indices) -> NDArray[np.float64]:
+    def score(self, captions: Sequence[Tokens], clips: Indices) -> Floats:
         """CIDEr-D of each caption against the references of the clip beside it in `clips`."""
         scores = np.zeros(len(captions))
         for start in range(0, len(captions), self._chunk):
@@ -79,12 +77,12 @@ class CiderIndex:
             scores[part] = self._score_chunk(ngrams.count_ngrams(captions[part]), clips[part])
         return scores
 
-    def _score_chunk(self, found: NGrams, clips: Indices) -> NDArray[np.float64]:
+    def _score_chunk(self, found: NGrams, clips: Indices) -> Floats:
         sentence, _, similarity = self._matches(found, self._references.groups_of(found, clips))
         sums = np.bincount(sentence, similarity, len(found.lengths))
         return sums.astype(np.float64) * 10 / ngrams.ORDERS
 
-    def among_references(self) -> NDArray[np.float64]:
+    def among_references(self) -> Floats:
         """Each reference's CIDEr-D against each single one of its clip, in rows, end to end."""
         own = self._references
         groups = np.repeat(np.arange(len(own.group_sizes)), own.group_sizes)
@@ -95,9 +93,7 @@ class CiderIndex:
         sums = np.bincount(cells, similarity, widths.sum()).astype(np.float64)
         return sums * np.repeat(widths, widths) * 10 / ngrams.ORDERS
 
-    def _matches(
-        self, found: NGrams, groups: Indices
-    ) -> tuple[Indices, Indices, NDArray[np.float64]]:
+    def _matches(self, found: NGrams, groups: Indices) -> tuple[Indices, Indices, Floats]:
         """Per n-gram that a caption shares with a reference: the caption, the reference's entry,
         and what that adds to their similarity."""
         values, inverse_norms = self._vectors(found)
@@ -118,16 +114,15 @@ def _bigram_counts(found: NGrams) -> Indices:
     return np.maximum(found.lengths - 1, 0)
 
 
-class CiderD(MeanMetric):
+class CiderD(RowMetric):
     name = "cider_d"
 
-    def __init__(self, references: Sequence[Sequence[Caption]], options: CiderOptions) -> None:
+    def __init__(self, references: Sequence[Captions], options: CiderOptions) -> None:
         documents, frequencies = len(references), None
         self._ending = (_END_WORD,) if options.end_token else ()
         if (corpus := options.corpus) is not None:
-            read = (
-                _corpus.__wrapped__ if isinstance(corpus, Path) else _corpus
-            )  # A file may change.
+            # A file may change, so it is read anew.
+            read = _corpus.__wrapped__ if isinstance(corpus, Path) else _corpus
             documents, frequencies, self.version = read(corpus, self._ending)
         if documents < 2:
             raise AacselError(
@@ -137,25 +132,11 @@ class CiderD(MeanMetric):
             )
         if options.end_token:
             self.version += "+end-token"
-            own = _ngrams(
-                [[caption.tokens for caption in clip] for clip in references], self._ending
-            )
-        else:
-            own = ClipNGrams.of(references)
-        self._index = CiderIndex(own, frequencies)
+        self._index = CiderIndex(ClipNGrams.of(references, self._ending), frequencies)
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        if self._ending:
-            tokens = [c.tokens + (() if isinstance(c, CutOff) else self._ending) for c in captions]
-        else:
-            tokens = [caption.tokens for caption in captions]
-        return Statistics(self._index.score(tokens, indices(rows, len(tokens)))[:, None])
-
-
-def _ngrams(clips: list[list[tuple[str, ...]]], ending: tuple[str, ...]) -> ClipNGrams:
-    return ClipNGrams([[tokens + ending for tokens in clip] for clip in clips])
+    def values(self, captions: Captions, rows: Indices) -> Floats:
+        tokens = [c.tokens if isinstance(c, CutOff) else c.tokens + self._ending for c in captions]
+        return self._index.score(tokens, rows)
 
 
 @lru_cache(maxsize=2)  # A loop that streams its references makes the metric for every batch.
@@ -166,12 +147,11 @@ def _corpus(corpus: Corpus | Path, ending: tuple[str, ...]) -> tuple[int, Docume
     else:
         clips = list(map(list, corpus.clips))
     version = f"1+corpus-{hashlib.sha256(repr(clips).encode()).hexdigest()[:8]}"
-    return len(clips), DocumentFrequencies(_ngrams(clips, ending)), version
+    found = ClipNGrams([[tokens + ending for tokens in clip] for clip in clips])
+    return len(clips), DocumentFrequencies(found), version
 
 
-def pairwise(
-    clips: Sequence[Sequence[Caption]], options: CiderOptions
-) -> Iterator[NDArray[np.float64]]:
+def pairwise(clips: Sequence[Captions], options: CiderOptions) -> Iterator[Floats]:
     """For a vote, which sees no references: document frequencies come from the captions."""
     tokens = [[caption.tokens for caption in clip] for clip in clips]
     # With one document more, a word that every clip has still counts, even in one clip.
@@ -180,7 +160,5 @@ def pairwise(
     for start in range(0, len(clips), step):
         chunk = ClipNGrams(tokens[start : start + step])
         scores = CiderIndex(chunk, frequencies).among_references()
-        for size, values in zip(
-            chunk.sizes, np.split(scores, np.cumsum(chunk.sizes**2)), strict=False
-        ):
-            yield values.reshape(size, size)
+        for size, end in zip(chunk.sizes, np.cumsum(chunk.sizes**2), strict=True):
+            yield scores[end - size**2 : end].reshape(size, size)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from aacsel.api import AacselError, Audio, Caption, Clip, MeanMetric, Statistics
+from aacsel.api import AacselError, Audio, Clip
 from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
-from aacsel.scoring.rows import Needed, Rows, indices
+from aacsel.scoring.metrics.base import Captions, RowMetric, Vectors, cached_vectors
+from aacsel.scoring.ngrams import Indices
 from aacsel.support import hub, progress
 from aacsel.support.cache import Cache, digest, files_digest
 from aacsel.support.devices import metric_device
@@ -26,10 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Vectors = NDArray[np.float32]
-
-_CACHE_FORMAT = 2
-_TEXTS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 8
+_TEXTS_AT_ONCE = 128
 _FAULTS_NAMED = 20
 _ADVICE = (
     "Give the Hugging Face name or the folder of a transformers ClapModel, as the CLAP model or as "
@@ -37,11 +34,11 @@ _ADVICE = (
 )
 
 
-class ClapSimilarity(MeanMetric):
+class ClapSimilarity(RowMetric):
     name = "clap_sim"
 
     def __init__(
-        self, references: Sequence[Sequence[Caption]], options: ClapOptions, clips: Sequence[Clip]
+        self, references: Sequence[Captions], options: ClapOptions, clips: Sequence[Clip]
     ) -> None:
         self._model, self._clips = clap_model(options.model), clips
         self.version = f"{self._model.name}@{self._model.identity[:8]}"
@@ -50,14 +47,10 @@ class ClapSimilarity(MeanMetric):
     def _sounds(self) -> Vectors:
         return self._model.embed_clips(self._clips)
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def values(self, captions: Captions, rows: Indices) -> Vectors:
         texts = self._model.embed_texts([caption.text for caption in captions])
-        sounds = self._sounds[indices(rows, len(captions))]
-        values = np.einsum("ij,ij->i", texts, sounds).astype(np.float64)
-        values[[not caption.tokens for caption in captions]] = 0
-        return Statistics(values[:, None])
+        cosines = np.einsum("ij,ij->i", texts, self._sounds[rows])
+        return np.where([bool(caption.tokens) for caption in captions], cosines, 0)
 
 
 def audio_similarities(model: str, clips: Sequence[Clip], texts: Sequence[str]) -> Vectors:
@@ -72,11 +65,11 @@ def audio_similarities(model: str, clips: Sequence[Clip], texts: Sequence[str]) 
 def clap_model(source: str | Path) -> Clap:
     """The same object while its files stay the same, since a vote makes the metric many times."""
     source = str(source)
-    if not (Path(source).is_dir() or hub.is_hub_name(source)):
-        raise AacselError(f"{source}: no such folder. {_ADVICE}")
     if Path(source).is_dir():
         files = sorted(file for file in Path(source).glob("[!.]*") if file.is_file())
         return _clap_model(source, Path(source).resolve().name, files_digest(files))
+    if not hub.is_hub_name(source):
+        raise AacselError(f"{source}: no such folder. {_ADVICE}")
     with hub.loading(source, _ADVICE):
         return _clap_model(source, source, hub.model_folder(source, weights=False).name)
 
@@ -114,24 +107,19 @@ class Clap:
             return _unit(projection(model(**tensors).pooler_output).cpu().numpy())
 
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
-        self._texts.values(sorted(texts, key=len), self._read)  # Like lengths share a batch.
-        return np.array(
-            [np.frombuffer(one, "<f4") for one in self._texts.values(texts, self._read)]
-        )
+        return cached_vectors(self._texts, texts, self._read, _TEXTS_AT_ONCE, "CLAP's embeddings")
 
-    def _read(self, texts: list[str]) -> Iterator[bytes]:
+    def _read(self, texts: list[str]) -> Vectors:
         network, processor = self._parts
         longest = network.config.text_config.max_position_embeddings - 2
-        for start in range(0, len(texts), _TEXTS_AT_ONCE):
-            batch = texts[start : start + _TEXTS_AT_ONCE]
-            inputs = processor.tokenizer(batch, padding=True, truncation=True, max_length=longest)
-            yield from map(bytes, self._embedded("text", inputs).astype("<f4"))
+        inputs = processor.tokenizer(texts, padding=True, truncation=True, max_length=longest)
+        return self._embedded("text", inputs)
 
     def embed_clips(self, clips: Sequence[Clip]) -> Vectors:
         """A clip without usable audio is named once and gets zeros, so no caption is like it."""
         by_name = {clip.name: clip for clip in clips}
         sounds = Split("audio", list(by_name.values())).fingerprints
-        keys = {name: digest([self.identity, sound or name]) for name, sound in sounds.items()}
+        keys = {name: digest(sound or name) for name, sound in sounds.items()}
         if new := {key: by_name[name] for name, key in keys.items() if key not in self._sounds}:
             self._listen(new)
         found = [self._sounds[keys[clip.name]] for clip in clips]
@@ -139,7 +127,7 @@ class Clap:
         return np.array([np.frombuffer(data or silent, "<f4") for data in found])
 
     def _listen(self, clips: Mapping[str, Clip]) -> None:
-        cache, faults = Cache("clap", _CACHE_FORMAT), []
+        cache, faults = Cache("clap", self.identity), []
         heard = cache.read(clips)
         with progress.task("Listening", len(clips), len(heard)) as advance:
             for key in [key for key in clips if key not in heard]:
@@ -164,6 +152,8 @@ class Clap:
 
         This takes the mean over as few evenly spaced windows as cover the clip.
         """
+        import torch
+
         from aacsel.data.resampling import waveform
 
         extractor = self._parts[1].feature_extractor
@@ -171,15 +161,12 @@ class Clap:
         samples, size = audio.samples, math.ceil(most * audio.sample_rate / rate)
         starts = np.linspace(0, max(0, len(samples) - size), math.ceil(len(samples) / size))
         vectors = []
-        for batch in np.array_split(starts.astype(int), math.ceil(len(starts) / _WINDOWS_AT_ONCE)):
-            # Resampling a long recording whole would take gigabytes.
-            parts = (Audio(samples[at : at + size], audio.sample_rate) for at in batch)
-            # One by one, as the extractor marks one random window of each call as long.
-            waves = (waveform(one, rate).numpy()[:most] for one in parts)
-            windows = [extractor(wave, sampling_rate=rate) for wave in waves]
-            features = np.array([one["input_features"][0] for one in windows], np.float32)
-            inputs = {"input_features": features, "is_longer": [w["is_longer"][0] for w in windows]}
-            vectors += list(self._embedded("audio", inputs))
+        # One by one: resampling a long recording whole would take gigabytes, and the extractor
+        # marks one random window of each call as long.
+        for at in starts.astype(int):
+            wave = waveform(Audio(samples[at : at + size], audio.sample_rate), rate).numpy()[:most]
+            inputs = extractor(wave, sampling_rate=rate, return_tensors="pt")
+            vectors.append(self._embedded("audio", inputs.to(torch.float32))[0])
         return _unit(np.mean(vectors, axis=0))
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from aacsel.api import Caption, MeanMetric, Statistics
+from aacsel.scoring.metrics.base import Captions, RowMetric
 from aacsel.scoring.metrics.sentences import SentenceModel
-from aacsel.scoring.rows import Needed, Rows, indices
+from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.tokenizer import has_words
 from aacsel.support.cache import digest
 
@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 _CAPTIONS_AT_ONCE = 16_384
 
 
-class SentenceSimilarity(MeanMetric):
+class SentenceSimilarity(RowMetric):
     name = "sbert_sim"
 
-    def __init__(self, references: Sequence[Sequence[Caption]], options: SentenceOptions) -> None:
+    def __init__(self, references: Sequence[Captions], options: SentenceOptions) -> None:
         self._model, self._tokenize = SentenceModel(options.model), options.tokenize
         self.estimated = not self._model.official
         # The signature's own digest of the references is blind to case and punctuation.
@@ -34,30 +34,25 @@ class SentenceSimilarity(MeanMetric):
         by_clip = embedded_by_clip(self._model, references, options.tokenize)
         self._means = np.array([vectors.mean(axis=0) for vectors in by_clip])
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def values(self, captions: Captions, rows: Indices) -> ArrayLike:
         vectors = self._model.embed(as_read(captions, self._tokenize))
-        means = self._means[indices(rows, len(captions))]
-        return Statistics(np.einsum("ij,ij->i", vectors, means)[:, None])
+        return np.asarray(np.einsum("ij,ij->i", vectors, self._means[rows]))
 
 
-def pairwise(
-    clips: Sequence[Sequence[Caption]], options: SentenceOptions
-) -> Iterator[NDArray[np.float64]]:
+def pairwise(clips: Sequence[Captions], options: SentenceOptions) -> Iterator[Floats]:
     by_clip = embedded_by_clip(SentenceModel(options.model), clips, options.tokenize)
     return (vectors @ vectors.T for vectors in by_clip)
 
 
-def as_read(captions: Sequence[Caption], tokenize: bool = True) -> list[str]:
+def as_read(captions: Captions, tokenize: bool = True) -> list[str]:
     """The texts to embed. A caption without words becomes the empty text, which scores 0."""
     texts = (" ".join(c.tokens) if tokenize else c.text for c in captions)
     return [text if has_words(c.tokens) else "" for text, c in zip(texts, captions, strict=True)]
 
 
 def embedded_by_clip(
-    model: SentenceModel, clips: Sequence[Sequence[Caption]], tokenize: bool
-) -> Iterator[NDArray[np.float64]]:
+    model: SentenceModel, clips: Sequence[Captions], tokenize: bool
+) -> Iterator[Floats]:
     """Per clip, [captions, width]."""
     step = max(1, _CAPTIONS_AT_ONCE // max(map(len, clips), default=1))
     for start in range(0, len(clips), step):

@@ -14,10 +14,10 @@ from aacsel.scoring import broken
 from aacsel.scoring.broken.chat import REFUSAL
 from aacsel.scoring.estimates.fluency import faults
 from aacsel.scoring.estimates.fluency.words import FUNCTION_WORDS
+from aacsel.scoring.metrics.base import Needed, Rows, indices
 from aacsel.scoring.metrics.fense import SentenceSimilarity
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.ngrams import Floats
-from aacsel.scoring.rows import Needed, Rows, indices
 from aacsel.scoring.sounds.findings import Scene
 from aacsel.scoring.sounds.similarity import word_space
 from aacsel.scoring.sounds.vocabulary import COMMON, SOURCES, WEIGHTS

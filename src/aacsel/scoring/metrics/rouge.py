@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from aacsel.api import Caption, MeanMetric, Statistics
-from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import Indices
 
 _BETA = 1.2
 
@@ -19,7 +17,7 @@ class _PackedReferences:
     them all. An unused bit between two references stops carries.
     """
 
-    def __init__(self, references: Sequence[Caption]) -> None:
+    def __init__(self, references: Captions) -> None:
         positions: dict[str, int] = {}
         self._positions, self._spans, bit = positions, [], 1
         for reference in references:
@@ -46,14 +44,11 @@ class _PackedReferences:
         return (1 + _BETA**2) * precision * recall / (recall + _BETA**2 * precision)
 
 
-class RougeL(MeanMetric):
+class RougeL(RowMetric):
     name = "rouge_l"
 
-    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+    def __init__(self, references: Sequence[Captions]) -> None:
         self._clips = [_PackedReferences(clip) for clip in references]
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        pairs = zip(picked(self._clips, rows), captions, strict=True)
-        return Statistics(np.array([[clip.score(caption.tokens)] for clip, caption in pairs]))
+    def values(self, captions: Captions, rows: Indices) -> list[float]:
+        return [self._clips[row].score(c.tokens) for row, c in zip(rows, captions, strict=True)]

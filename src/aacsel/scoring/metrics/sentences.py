@@ -6,29 +6,25 @@ The library is imported only for a text that is not cached, since its import tak
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aacsel.api import AacselError
 from aacsel.builtin.metrics import OFFICIAL_SENTENCE_MODEL
+from aacsel.scoring.catalog import MetricOptions
 from aacsel.scoring.metrics import sentence_files
-from aacsel.support import hub, progress
+from aacsel.scoring.metrics.base import Vectors, cached_vectors
+from aacsel.support import hub
 from aacsel.support.cache import Cache, cache_folder, files_digest
 from aacsel.support.devices import metric_device
 from aacsel.support.files import stamp
 
-if TYPE_CHECKING:
-    from aacsel.scoring.scorer import MetricOptions
-
 _ADVICE = "Get its files again, or name another model."
-_TOKENS_ON_A_CPU, _MOST_TEXTS_IN_A_BATCH = 1024, 256
-_TEXTS_AT_ONCE = 8192
-"""Sorted by length together. Their embeddings are saved before the next ones are begun."""
+_TEXTS_AT_ONCE, _TEXTS_IN_A_BATCH, _TOKENS_ON_A_CPU = 2048, 256, 1024
 
 
 class SentenceModel:
@@ -57,11 +53,12 @@ class SentenceModel:
         """A digest of its files: the same wherever they are, and whatever the folder is called."""
         return files_digest(sentence_files.files_in(self.folder))[:16]
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def embed(self, texts: Sequence[str]) -> Vectors:
         """[texts, width], of unit length. The empty text gets zeros."""
         # The empty text is embedded too, which gives the width where there is no other.
-        rows = self._cache.values(texts or [""], self._computed)
-        vectors = np.frombuffer(bytearray().join(rows), "<f4").reshape(len(rows), -1)[: len(texts)]
+        vectors = cached_vectors(
+            self._cache, texts or [""], self._computed, _TEXTS_AT_ONCE, "Sentence embeddings"
+        )[: len(texts)]
         vectors[[not text for text in texts]] = 0
         return vectors
 
@@ -84,39 +81,27 @@ class SentenceModel:
                 trust_remote_code=False,
                 model_kwargs={"dtype": torch.float32, "weights_only": True},
             )
-            if (self.folder / hub.CONFIG_FILE).is_file():
+            if (self.folder / hub.CONFIG_FILE).is_file() and network.transformers_model is not None:
                 _check_whole(network.transformers_model, network.tokenizer, self.folder)
         return network
 
-    def _computed(self, texts: list[str]) -> Iterator[bytes]:
-        with progress.task("Sentence embeddings", len(texts)) as advance:
-            device = metric_device()
-            for start in range(0, len(texts), _TEXTS_AT_ONCE):
-                chunk = texts[start : start + _TEXTS_AT_ONCE]
-                rows: dict[str, bytes] = {}
-                with hub.loading(f"The sentence model {self.name}", _ADVICE):
-                    network = self.network.to(device)
-                    # On a GPU, counting the tokens would cost more than the padding does.
-                    batches = list(_equal_lengths(network, chunk)) if device == "cpu" else [chunk]
-                for batch in batches:
-                    rows.update(zip(batch, map(bytes, self._encoded(batch, device)), strict=True))
-                    advance(len(batch))
-                yield from map(rows.__getitem__, chunk)
-
-    def _encoded(self, texts: list[str], device: str) -> NDArray[np.float32]:
+    def _computed(self, texts: list[str]) -> Vectors:
         import torch
 
+        device = metric_device()
+        with hub.loading(f"The sentence model {self.name}", _ADVICE):
+            network = self.network.to(device)
+            # On a GPU, counting the tokens would cost more than the padding does.
+            batches = list(_equal_lengths(network, texts)) if device == "cpu" else [texts]
+        encode = partial(network.encode, normalize_embeddings=True, show_progress_bar=False)
+        rows: dict[str, Vectors] = {}
         # A training loop's lower precision would go into the cache.
         with torch.autocast(torch.device(device).type, enabled=False):
-            vectors = self.network.encode(
-                texts,
-                batch_size=_MOST_TEXTS_IN_A_BATCH,
-                normalize_embeddings=True,
-                show_progress_bar=False,
-            )
-        if not np.isfinite(vectors).all():
+            for batch in batches:
+                rows.update(zip(batch, encode(batch, batch_size=_TEXTS_IN_A_BATCH), strict=True))
+        if not np.isfinite(vectors := np.array([rows[text] for text in texts])).all():
             raise AacselError(f"The sentence model {self.name} gives NaN. {_ADVICE}")
-        return np.asarray(vectors, "<f4")
+        return vectors
 
 
 def _equal_lengths(network: Any, texts: list[str]) -> Iterator[list[str]]:
@@ -131,13 +116,12 @@ def _equal_lengths(network: Any, texts: list[str]) -> Iterator[list[str]]:
 
 def _check_whole(transformer: Any, tokenizer: Any, folder: Path) -> None:
     """The library fills in absent weights at random, and does not say which they were."""
-    if transformer is not None:
-        if getattr(transformer.config, "auto_map", None):
-            raise ValueError("it needs code of its own, which aacsel does not run")
-        _, report = hub.pretrained(type(transformer), folder, output_loading_info=True)
-        if absent := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-            raise ValueError(f"its weights lack {absent[0]}")
-        hub.check_tokenizer(tokenizer, transformer.config.get_text_config().vocab_size)
+    if getattr(transformer.config, "auto_map", None):
+        raise ValueError("it needs code of its own, which aacsel does not run")
+    _, report = hub.pretrained(type(transformer), folder, output_loading_info=True)
+    if absent := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ValueError(f"its weights lack {absent[0]}")
+    hub.check_tokenizer(tokenizer, transformer.config.get_text_config().vocab_size)
 
 
 def sentence_model(options: MetricOptions) -> SentenceModel:

@@ -6,32 +6,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aacsel.api import Caption, MeanMetric, Statistics
-from aacsel.scoring.rows import Needed, Rows
+from aacsel.api import MeanMetric, Statistics
+from aacsel.scoring.metrics.base import Captions, Needed, Rows
 
 FLAGGED_SHARE_KEPT = 0.1
 
 
 class Derived(MeanMetric):
-    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+    def __init__(self, references: Sequence[Captions]) -> None:
         """The scores that it is made of have seen the references already."""
 
 
 class Spider(Derived):
     name = "spider"
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
         return Statistics(((needed["cider_d"] + needed["spice"]) / 2)[:, None])
 
 
 class SpiderFl(Derived):
     name, base = "spider_fl", "spider"
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
         kept = np.where(needed["fer"] > 0, FLAGGED_SHARE_KEPT, 1.0)
         return Statistics((needed[self.base] * kept)[:, None])
 

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
 from aacsel.api import AacselError, Caption, MeanMetric, Statistics
+from aacsel.scoring.metrics.base import Captions, Needed, Rows, Vectors, cached_vectors, flags
 from aacsel.scoring.official import parts
 from aacsel.scoring.official.parts import PARTS
-from aacsel.scoring.rows import Needed, Rows
 from aacsel.scoring.tokenizer import has_words
 from aacsel.support.cache import Cache
 
 if TYPE_CHECKING:
     from aacsel.scoring.official.detector_model import ErrorModel
 
-THRESHOLD = 0.9
+THRESHOLD, _BATCH_SIZE = 0.9, 32
 REASONS = (
     "unfinished ending",
     "repeated event",
@@ -39,28 +36,21 @@ class FluencyDetector(MeanMetric):
 
     def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
         self._part = PARTS["detector"]
-        parts.require(self._part)
         self._cache = Cache("detector", [file.sha256 for file in self._part.files])
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
         reasons = [
             _reason(outputs) if has_words(caption.tokens) else "empty caption"
             for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
         ]
-        flags = np.array([reason is not None for reason in reasons], dtype=np.float64)
-        return Statistics(flags.reshape(-1, 1), reasons)
+        return flags(reasons)
 
-    def probabilities(self, captions: Sequence[Caption]) -> NDArray[np.float64]:
+    def probabilities(self, captions: Sequence[Caption]) -> Vectors:
         """[captions, 6]: one column per entry of `REASONS`, then any error."""
-        texts = [(_PUNCTUATION.sub("", " ".join(caption.tokens)).lower(),) for caption in captions]
-        rows = [answer.split() for answer in self._cache.texts(texts, self._predict)]
-        return np.array(rows, dtype=np.float64).reshape(-1, len(REASONS) + 1)
-
-    def _predict(self, texts: list[tuple[str]]) -> Iterator[str]:
-        for row in self._model.probabilities([text for (text,) in texts]):
-            yield " ".join(map(repr, row))
+        texts = [_PUNCTUATION.sub("", " ".join(caption.tokens)).lower() for caption in captions]
+        return cached_vectors(
+            self._cache, texts, lambda new: self._model.probabilities(new), _BATCH_SIZE, "Fluency"
+        )
 
     @cached_property
     def _model(self) -> ErrorModel:
@@ -73,5 +63,5 @@ class FluencyDetector(MeanMetric):
         return ErrorModel(checkpoint.path, vocabulary.path)
 
 
-def _reason(outputs: NDArray[np.float64]) -> str | None:
-    return REASONS[int(outputs[:-1].argmax())] if outputs[-1] > THRESHOLD else None
+def _reason(outputs: Vectors) -> str | None:
+    return REASONS[int(outputs[:-1].argmax())] if float(outputs[-1]) > THRESHOLD else None

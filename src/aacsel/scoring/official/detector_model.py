@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -10,12 +10,10 @@ from tokenizers import BertWordPieceTokenizer
 from transformers import BertConfig, BertModel
 
 from aacsel.api import AacselError
-from aacsel.support import progress
 from aacsel.support.devices import metric_device
 from aacsel.support.pickles import NotPlainTensors, read_torch_file
 
 MAX_TOKENS = 64
-BATCH_SIZE = 32
 OUTPUTS = 6
 _HEAD_WIDTH = 64
 """Of every published BERT. It is the one dimension that the weights' shapes do not show."""
@@ -35,28 +33,16 @@ class ErrorModel:
             ) from error
         self._tokenizer = BertWordPieceTokenizer(str(vocabulary), lowercase=True)
         self._tokenizer.enable_truncation(MAX_TOKENS)
+        self._tokenizer.enable_padding()
 
     @torch.no_grad()
-    def probabilities(self, texts: Sequence[str]) -> list[list[float]]:
-        """Six per text. Texts of like length share a batch, which leaves little padding."""
-        tokens = [torch.tensor(self._tokenizer.encode(text).ids) for text in texts]
-        by_length = sorted(range(len(texts)), key=lambda index: len(tokens[index]))
-        result, device = torch.empty(len(texts), OUTPUTS), metric_device()
-        self._network.to(device)
-        with progress.task("Fluency detector", len(texts)) as advance:
-            for start in range(0, len(texts), BATCH_SIZE):
-                batch = by_length[start : start + BATCH_SIZE]
-                result[batch] = self._logits([tokens[i] for i in batch], device).sigmoid().cpu()
-                advance(len(batch))
-        return result.tolist()
-
-    def _logits(self, tokens: list[torch.Tensor], device: str) -> torch.Tensor:
-        padded = torch.nn.utils.rnn.pad_sequence(tokens, batch_first=True)
-        lengths = torch.tensor([len(row) for row in tokens])
-        mask = torch.arange(padded.shape[1]) < lengths[:, None]
-        states = self._network["encoder"](padded.to(device), mask.long().to(device))
-        logits: torch.Tensor = self._network["clf"](states.last_hidden_state[:, 0])
-        return logits
+    def probabilities(self, texts: list[str]) -> torch.Tensor:
+        """[texts, OUTPUTS], on the CPU."""
+        device, encoded = metric_device(), self._tokenizer.encode_batch(texts)
+        tokens = torch.tensor([one.ids for one in encoded], device=device)
+        mask = torch.tensor([one.attention_mask for one in encoded], device=device)
+        states = self._network.to(device)["encoder"](tokens, mask).last_hidden_state
+        return torch.sigmoid(self._network["clf"](states[:, 0])).float().cpu()
 
 
 def _build(weights: Mapping[str, torch.Tensor]) -> torch.nn.ModuleDict:

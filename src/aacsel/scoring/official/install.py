@@ -9,6 +9,7 @@ import hashlib
 import importlib.util
 import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,9 +17,8 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 from aacsel.api import AacselError
 from aacsel.scoring.official import parts
@@ -32,14 +32,14 @@ logger = logging.getLogger(__name__)
 _CLIENT_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     name: str
-    holds: Callable[[File], bool]
+    holds: str
+    """A pattern for the places of the files that it has."""
     fetch: Callable[[Sequence[File], Path], None]
 
 
-def web(name: str, holds: Callable[[File], bool], address: str) -> Source:
+def web(name: str, holds: str, address: str) -> Source:
     """A source that serves a zip archive, or each file at an `address` with `{place}` in it."""
 
     def fetch(files: Sequence[File], folder: Path) -> None:
@@ -90,35 +90,18 @@ def _with_hugging_face(files: Sequence[File], folder: Path) -> None:
         hf_hub_download("google-bert/bert-base-uncased", "vocab.txt", local_dir=folder)
 
 
-def _in_corenlp(file: File) -> bool:
-    return file.name.startswith("stanford-corenlp")
-
-
-def _in_pycocoevalcap(file: File) -> bool:
-    return file.place.startswith(("meteor/", "spice/")) and not _in_corenlp(file)
-
-
+_PYCOCOEVALCAP, _CORENLP = "(meteor|spice)/(?!lib/stanford)", "spice/lib/stanford"
+_STANFORD = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"
+_FENSE = "https://github.com/blmoistawinde/fense/releases/download/V0.1"
+_NLTK = "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip"
 SOURCES = [
-    Source("pip", _in_pycocoevalcap, _with_pip),
-    web("GitHub", _in_pycocoevalcap, "https://github.com/salaniz/pycocoevalcap/raw/master/{place}"),
-    Source("Maven", _in_corenlp, _with_maven),
-    web(
-        "Stanford",
-        _in_corenlp,
-        "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip",
-    ),
-    web(
-        "GitHub",
-        lambda file: file.name.endswith(".ckpt"),
-        "https://github.com/blmoistawinde/fense/releases/download/V0.1/"
-        "echecker_clotho_audiocaps_base.ckpt",
-    ),
-    Source("Hugging Face", lambda file: file.name == "vocab.txt", _with_hugging_face),
-    web(
-        "nltk",
-        lambda file: file.name == "wordnet.zip",
-        "https://raw.githubusercontent.com/nltk/nltk_data/gh-pages/packages/corpora/wordnet.zip",
-    ),
+    Source("pip", _PYCOCOEVALCAP, _with_pip),
+    web("GitHub", _PYCOCOEVALCAP, "https://github.com/salaniz/pycocoevalcap/raw/master/{place}"),
+    Source("Maven", _CORENLP, _with_maven),
+    web("Stanford", _CORENLP, _STANFORD),
+    web("GitHub", "detector/echecker", f"{_FENSE}/echecker_clotho_audiocaps_base.ckpt"),
+    Source("Hugging Face", "detector/vocab", _with_hugging_face),
+    web("nltk", "wordnet/", _NLTK),
 ]
 """In the order tried."""
 
@@ -141,7 +124,7 @@ def install(part: Part, folder: Path | None = None, *, download: bool = True) ->
         for local in [*filter(None, [folder]), *local_folders()]:
             failures += _take_from(local, missing)
         for source in SOURCES if download else ():
-            if wanted := list(filter(source.holds, missing.values())):
+            if wanted := [file for file in missing.values() if re.match(source.holds, file.place)]:
                 with tempfile.TemporaryDirectory(prefix="aacsel-") as scratch:
                     try:
                         source.fetch(wanted, Path(scratch))

@@ -5,49 +5,39 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from aacsel.api import Caption, Statistics
-from aacsel.scoring.official import parts
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.official.jvm import Worker, java_command
-from aacsel.scoring.official.parts import FILES, PARTS
-from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.scoring.official.parts import FILES
 from aacsel.support.cache import Cache
 
 # The English parameters of Denkowski and Lavie (2014), which the jar uses.
 ALPHA, BETA, GAMMA = 0.85, 0.2, 0.6
-_COLUMNS = 6
 
 
-class Meteor:
+class Meteor(RowMetric):
     version = "1.5"
 
-    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
-        parts.require(PARTS["meteor"])
+    def __init__(self, references: Sequence[Captions]) -> None:
         self._references = [[" ".join(one.tokens) for one in clip] for clip in references]
         self._cache = Cache("meteor", self.version)
         command = java_command(FILES["meteor/meteor-1.5.jar"].path, "MeteorWorker")
         paraphrases = FILES["meteor/data/paraphrase-en.gz"].path
         self._worker = Worker("METEOR", [*command, str(paraphrases)])
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        questions = [
-            (" ".join(caption.tokens), *references)
-            for caption, references in zip(captions, picked(self._references, rows), strict=True)
-        ]
-        counts = [answer.split() for answer in self._cache.texts(questions, self._align)]
-        return Statistics(np.array(counts, dtype=np.float64).reshape(len(counts), _COLUMNS))
+    def values(self, captions: Captions, rows: Indices) -> ArrayLike:
+        pairs = zip(captions, rows, strict=True)
+        questions = [(" ".join(one.tokens), *self._references[row]) for one, row in pairs]
+        return [answer.split() for answer in self._cache.texts(questions, self._align)]
 
     def _align(self, questions: list[tuple[str, ...]]) -> Iterator[str]:
         texts = list(dict.fromkeys(text for question in questions for text in question))
         list(self._worker.ask("expect", [texts], "METEOR: loading"))
         return self._worker.ask("score", questions, "METEOR: aligning")
 
-    def aggregate(
-        self, totals: NDArray[np.float64], clips: int
-    ) -> Mapping[str, NDArray[np.float64]]:
+    def aggregate(self, totals: Floats, clips: int) -> Mapping[str, Floats]:
         # The first four are weighted by kind of word and of match.
         caption_matched, caption_length, reference_matched, reference_length, chunks, matches = (
             totals.T
@@ -58,7 +48,5 @@ class Meteor:
         return {"meteor": mean * (1 - GAMMA * _ratio(chunks, matches) ** BETA)}
 
 
-def _ratio(top: NDArray[np.float64], bottom: NDArray[np.float64]) -> NDArray[np.float64]:
-    result = np.zeros(top.shape)
-    np.divide(top, bottom, out=result, where=bottom > 0)
-    return result
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    return np.where(bottom > 0, top, 0) / np.where(bottom > 0, bottom, 1)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 import platformdirs
@@ -54,17 +55,12 @@ class File:
     def path(self) -> Path:
         return parts_folder() / self.place
 
-    def resembles(self, path: Path) -> bool:
-        """The quick test: there is a file, and of the right size."""
+    def matches(self, path: Path, *, checksum: bool = True) -> bool:
+        """Without the checksum it is a quick test, of the size alone."""
         try:
-            return path.is_file() and self.size in (None, path.stat().st_size)
-        except OSError:
-            return False
-
-    def matches(self, path: Path) -> bool:
-        try:
-            return self.resembles(path) and sha256(path) == self.sha256
-        except AacselError:
+            fits = path.is_file() and self.size in (None, path.stat().st_size)
+            return fits and (not checksum or sha256(path) == self.sha256)
+        except (OSError, AacselError):
             return False
 
 
@@ -95,39 +91,17 @@ PARTS = {
 }
 
 
-def part_named(name: str) -> Part:
-    """A part, by its own name or by that of the score it gives."""
-    key = name.lower()
-    part = PARTS.get({"fer": "detector", "sbert_sim": "sbert"}.get(key, key))
-    if part is None:
-        raise AacselError(f"There is no part named {name!r}. Choose from {', '.join(PARTS)}.")
-    return part
-
-
 def files_problem(part: Part, *, checksums: bool = False) -> str | None:
     for file in part.files:
-        if not (file.matches if checksums else file.resembles)(file.path):
+        if not file.matches(file.path, checksum=checksums):
             state = f"has a damaged {file.name}" if os.path.lexists(file.path) else "is not set up"
             return f"{part.title} {state}: run `aacsel setup {part.name}`."
     return None
 
 
-def problem(part: Part) -> str | None:
-    return files_problem(part) or (java_problem() if part.needs_java else None)
+def problem(name: str) -> str | None:
+    return files_problem(PARTS[name]) or (java_problem() if PARTS[name].needs_java else None)
 
 
-def require(part: Part) -> None:
-    if missing := problem(part):
-        raise AacselError(missing)
-
-
-def meteor_problem() -> str | None:
-    return problem(PARTS["meteor"])
-
-
-def spice_problem() -> str | None:
-    return problem(PARTS["spice"])
-
-
-def detector_problem() -> str | None:
-    return problem(PARTS["detector"])
+meteor_problem, spice_problem = partial(problem, "meteor"), partial(problem, "spice")
+detector_problem = partial(problem, "detector")

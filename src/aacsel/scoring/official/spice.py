@@ -5,13 +5,11 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from aacsel.api import Caption, MeanMetric, Statistics
-from aacsel.scoring.official import parts
+from aacsel.api import Caption
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import Indices
 from aacsel.scoring.official.jvm import Worker, java_command
-from aacsel.scoring.official.parts import FILES, PARTS
-from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.scoring.official.parts import FILES
 from aacsel.support.cache import Cache
 
 logger = logging.getLogger(__name__)
@@ -27,12 +25,11 @@ _PARSER_OPTIONS = ("-XX:MaxRAMPercentage=60",)
 _MATCHER_OPTIONS = ("-XX:+UnlockExperimentalVMOptions", "-XX:hashCode=2")
 
 
-class Spice(MeanMetric):
+class Spice(RowMetric):
     name = "spice"
     version = "1.0+corenlp3.6.0"
 
-    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
-        parts.require(PARTS["spice"])
+    def __init__(self, references: Sequence[Captions]) -> None:
         _warn_of_cuts([one for clip in references for one in clip], "reference")
         self._references = [[_text(one) for one in clip] for clip in references]
         self._parses = Cache("spice-parses", self.version)
@@ -41,16 +38,11 @@ class Spice(MeanMetric):
         self._parser = Worker("SPICE", java_command(jar, "SpiceWorker", _PARSER_OPTIONS))
         self._matcher = Worker("SPICE", java_command(jar, "SpiceWorker", _MATCHER_OPTIONS))
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def values(self, captions: Captions, rows: Indices) -> list[str]:
         _warn_of_cuts(captions, "caption")
-        questions = [
-            (_text(caption), *references)
-            for caption, references in zip(captions, picked(self._references, rows), strict=True)
-        ]
-        scores = self._scores.texts(questions, self._score)
-        return Statistics(np.array(scores, dtype=np.float64).reshape(-1, 1))
+        pairs = zip(captions, rows, strict=True)
+        questions = [(_text(one), *self._references[row]) for one, row in pairs]
+        return self._scores.texts(questions, self._score)
 
     def _score(self, questions: list[tuple[str, ...]]) -> Iterator[str]:
         texts = [(text,) for question in questions for text in question]
@@ -66,7 +58,7 @@ def _text(caption: Caption) -> str:
     return " ".join(caption.tokens[:MAX_WORDS])
 
 
-def _warn_of_cuts(captions: Sequence[Caption], kind: str) -> None:
+def _warn_of_cuts(captions: Captions, kind: str) -> None:
     if cut := [caption for caption in captions if len(caption.tokens) > MAX_WORDS]:
         logger.warning(
             "SPICE read only the first %d words of %d %s(s), such as %r, "

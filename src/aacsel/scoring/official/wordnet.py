@@ -10,8 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from aacsel.api import AacselError
-from aacsel.scoring.official import parts
-from aacsel.scoring.official.parts import PARTS
+from aacsel.scoring.official.parts import PARTS, files_problem, parts_folder
 
 _FOLDER, _ARCHIVE = "corpora/wordnet", "corpora/wordnet.zip/wordnet/"
 _UNREADABLE = "{}: nltk cannot read this WordNet ({}). Remove it, and run `aacsel setup wordnet`."
@@ -22,35 +21,21 @@ def own_copy() -> Any:
     """nltk's pointer to a WordNet in the folders that it searches by itself, or None."""
     import nltk
 
-    folders = [folder for folder in nltk.data.path if folder != _fetched_folder()]
+    folders = [folder for folder in nltk.data.path if folder != str(parts_folder() / "wordnet")]
     for name in (_FOLDER, _ARCHIVE):
         with suppress(*_DAMAGE):
             return nltk.data.find(name, folders)
     return None
 
 
-def problem_with(root: Any) -> str | None:
-    """A quick look for the files that every look-up needs."""
-    try:
-        for name in ("lexnames", "cntlist.rev", "index.noun", "data.noun"):
-            root.join(name).file_size()
-    except _DAMAGE as error:
-        return _UNREADABLE.format(root, error)
-    return None
-
-
-def _fetched_folder() -> str:
-    return str(PARTS["wordnet"].files[0].path.parent.parent)
-
-
 def _fetched_copy() -> Any:
     import nltk
 
-    if problem := parts.files_problem(PARTS["wordnet"], checksums=True):
+    if problem := files_problem(PARTS["wordnet"], checksums=True):
         raise AacselError(f'{problem} Or set the source of synonyms to "builtin".')
-    if _fetched_folder() not in nltk.data.path:  # nltk opens no file outside these.
-        nltk.data.path.append(_fetched_folder())
-    return nltk.data.find(_ARCHIVE, [_fetched_folder()])
+    if (folder := str(parts_folder() / "wordnet")) not in nltk.data.path:
+        nltk.data.path.append(folder)  # nltk opens no file outside these.
+    return nltk.data.find(_ARCHIVE, [folder])
 
 
 def open_wordnet() -> Any:

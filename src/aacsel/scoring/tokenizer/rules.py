@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from string import ascii_lowercase
-from typing import NamedTuple
 
 from aacsel.scoring.tokenizer import characters as kinds
 
@@ -63,12 +62,6 @@ ELISIONS = _words("c'mon cont'd. e'er ev'ry li'l nat'l nor'easter o'o s'mores")
 MAY_KEEP_PERIOD = TITLES | ABBREVIATIONS | CAPITALISED_ABBREVIATIONS | set(ascii_lowercase)
 
 
-class Rule(NamedTuple):
-    pattern: re.Pattern[str]
-    spell: Callable[[str], str]
-    """Turns the matched text into the token."""
-
-
 _BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
 _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": "''", "&apos;": "'", "&nbsp;": ""}
 _ENTITIES |= {"&mdash;": "--", "&ndash;": "--", "&md;": "--"}
@@ -109,10 +102,6 @@ def _capitalised(choices: Iterable[str]) -> str:
     return f"(?=[A-Z]){_any_of(choices)}"
 
 
-def _verbatim(text: str) -> str:
-    return text
-
-
 def _word(text: str) -> str:
     return text.replace(kinds.SOFT_HYPHEN, "") or "-"
 
@@ -143,33 +132,33 @@ _Table = list[tuple[str, Callable[[str], str]]]
 def _words_and_clitics() -> _Table:
     fused = "|".join(f"{word[:3]}(?={word[3:]})" for word in sorted(FUSED))
     return [
-        (f"(?i:({fused})(?:not|na|ta|me))", _verbatim),
-        ("(?i:('t)(?:is|was))", _verbatim),
+        (f"(?i:({fused})(?:not|na|ta|me))", str),
+        ("(?i:('t)(?:is|was))", str),
         (f"({_WORD}){_CLITIC}", _word),
         (f"([A-Za-z{kinds.SOFT_HYPHEN}]*[A-MO-Za-mo-z]{kinds.SOFT_HYPHEN}*){_NOT}", _word),
         (_WORD, _word),
-        (f"{_APOSTROPHE}(?i:n{_APOSTROPHE}|em|till?|cause|[2-9]0s)", _verbatim),
-        (f"({_APOSTROPHE}[0-9][0-9]) ", _verbatim),
-        (f"(?i:dunkin|somethin|ol|[djl]){_APOSTROPHE}", _verbatim),
-        (f"([yY]{_APOSTROPHE}){_LETTER}", _verbatim),
-        (f"[A-HJ-XZn]{_LOOSE_APOSTROPHE}{_LETTER}{{2,}}", _verbatim),
-        (f"{_LETTER}+[aeiouyAEIOUY]{_LOOSE_APOSTROPHE}[aeiouA-Z]{_LETTER}*", _verbatim),
-        (f"{_any_of(ELISIONS)}|(?i:c{_APOSTROPHE}est|o{_LOOSE_APOSTROPHE}o)", _verbatim),
+        (f"{_APOSTROPHE}(?i:n{_APOSTROPHE}|em|till?|cause|[2-9]0s)", str),
+        (f"({_APOSTROPHE}[0-9][0-9]) ", str),
+        (f"(?i:dunkin|somethin|ol|[djl]){_APOSTROPHE}", str),
+        (f"([yY]{_APOSTROPHE}){_LETTER}", str),
+        (f"[A-HJ-XZn]{_LOOSE_APOSTROPHE}{_LETTER}{{2,}}", str),
+        (f"{_LETTER}+[aeiouyAEIOUY]{_LOOSE_APOSTROPHE}[aeiouA-Z]{_LETTER}*", str),
+        (f"{_any_of(ELISIONS)}|(?i:c{_APOSTROPHE}est|o{_LOOSE_APOSTROPHE}o)", str),
         (f"({_CLITIC}|{_NOT})[^A-Za-z]", _quotes),
         # A straight quote that opens a word is no apostrophe.
         ("(')[A-Za-z][^ ]", _dropped),
         (f"{_CLITIC}|{_NOT}", _quotes),
-        (f"{_APOSTROPHE}[nN]", _verbatim),
+        (f"{_APOSTROPHE}[nN]", str),
     ]
 
 
 def _abbreviations() -> _Table:
     strong = f"{_any_of(ABBREVIATIONS)}|{_capitalised(CAPITALISED_ABBREVIATIONS)}"
     return [
-        (rf"((?:{strong})\.).{{0,2}}", _verbatim),
-        (rf"([A-Za-z])\. {_capitalised(SENTENCE_OPENERS)} ", _verbatim),
-        (rf"(?:{_INITIALS}|{_any_of(TITLES)}|[A-Za-z])\.", _verbatim),
-        (rf"({_any_of(NUMBER_ABBREVIATIONS)}\.) ?\d", _verbatim),
+        (rf"((?:{strong})\.).{{0,2}}", str),
+        (rf"([A-Za-z])\. {_capitalised(SENTENCE_OPENERS)} ", str),
+        (rf"(?:{_INITIALS}|{_any_of(TITLES)}|[A-Za-z])\.", str),
+        (rf"({_any_of(NUMBER_ABBREVIATIONS)}\.) ?\d", str),
         # Any word counts as an abbreviation when its period is followed by a comma or the like.
         *[
             (rf"({stem}\.)[,;:、]", _word)
@@ -182,17 +171,17 @@ def _compounds_and_numbers() -> _Table:
     file_name = rf"{_WORD_PART}+(?:\.{_WORD_PART}+)*\.{_any_of(FILE_EXTENSIONS)}"
     area_code = r"\([0-9]{2,3}\) ?|\+{0,2}(?:[0-9]{2,4}[- ])?[0-9]{2,4}[- ]"
     return [
-        (_COMPOUND, _verbatim),
+        (_COMPOUND, str),
         (_DOTTED_COMPOUND, _word),
-        (rf"{_SLASHED_PART}(?:\\?/{_SLASHED_PART}){{1,2}}", _verbatim),
+        (rf"{_SLASHED_PART}(?:\\?/{_SLASHED_PART}){{1,2}}", str),
         (_CAPITALS, _ampersands),
-        (r"(?i:anti-|pro-|c\+\+|[cf]#|s&p-500|-[lr][rsc]b-)|[A-Z]*\$", _verbatim),
-        (f"({file_name})[ .,!?]", _verbatim),
+        (r"(?i:anti-|pro-|c\+\+|[cf]#|s&p-500|-[lr][rsc]b-)|[A-Z]*\$", str),
+        (f"({file_name})[ .,!?]", str),
         (rf"[-+]?(?:\d*(?:[.,:{kinds.SOFT_HYPHEN}]\d+)+|\d+)", _word),
         (r"(?:\d{1,4}[- ])?\d{1,4}(?:\\?/|⁄)\d{1,4}", _unbroken),
-        (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", _verbatim),
+        (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
         (f"(?:{area_code})[0-9]{{3,4}}[- ]?[0-9]{{3,5}}", _parentheses),
-        (f"[⁺⁻₊₋]?(?:{kinds.SUPERSCRIPT}+|{kinds.SUBSCRIPT}+)", _verbatim),
+        (f"[⁺⁻₊₋]?(?:{kinds.SUPERSCRIPT}+|{kinds.SUBSCRIPT}+)", str),
     ]
 
 
@@ -204,10 +193,10 @@ def _web() -> _Table:
     mail = rf"{_ASCII_ALNUM}[^{_NEVER_IN_ADDRESS}{{}}]*@{mail_part}(?:\.{mail_part})*"
     return [
         (f"<(?:[!?][A-Za-z-][^>]*|{_TAG_NAME}(?:{attribute})* */?|/{_TAG_NAME}) *>", _unbroken),
-        (f"(?i:https?)://[^{_NEVER_IN_ADDRESS}{{}}]+[^{_NEVER_IN_ADDRESS}{{}}.,!?-]", _verbatim),
-        *[(f"{host}(?:/{_PATH})?", _verbatim) for host in (www, site)],
-        (f"<?{mail}>?", _verbatim),
-        (f"@[A-Za-z_][A-Za-z0-9_]*|#{_WORD_START}+|&#[0-9]+;", _verbatim),
+        (f"(?i:https?)://[^{_NEVER_IN_ADDRESS}{{}}]+[^{_NEVER_IN_ADDRESS}{{}}.,!?-]", str),
+        *[(f"{host}(?:/{_PATH})?", str) for host in (www, site)],
+        (f"<?{mail}>?", str),
+        (f"@[A-Za-z_][A-Za-z0-9_]*|#{_WORD_START}+|&#[0-9]+;", str),
         (_any_of(_ENTITIES), lambda text: _ENTITIES[text.lower()]),
         (r"([<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]])[^A-Za-z0-9]", _parentheses),
         (rf"{_EYE}_{_EYE}|\((?:{_EYE}[_.]?{_EYE}|[\^x=~<>']-[\^x=~<>'`])\)", _parentheses),
@@ -219,16 +208,16 @@ def _punctuation() -> _Table:
     return [
         (r"\.{3,5}|\.(?: \.){2,4}|''|\"", _dropped),
         (f"[`„‚‟{''.join(kinds.QUOTES)}]{{1,2}}", _quotes),
-        (r"-{5,}|[!?]+|\*+|(?:\\\*){1,3}|_+|#+|@+|<<|>>", _verbatim),
+        (r"-{5,}|[!?]+|\*+|(?:\\\*){1,3}|_+|#+|@+|<<|>>", str),
         ("-{1,4}", _dropped),
         (f"[{symbols}]", lambda text: text.translate(_SYMBOL_SPELLINGS)),
-        (f"[!-~⁄⁺⁻₊₋、{kinds.SYMBOL}]", _verbatim),
+        (f"[!-~⁄⁺⁻₊₋、{kinds.SYMBOL}]", str),
         (".", _dropped),
     ]
 
 
 @cache
-def rules() -> list[Rule]:
-    """Compiled on first use, since plain captions never need them."""
+def rules() -> list[tuple[re.Pattern[str], Callable[[str], str]]]:
+    """Each with what spells its token. Compiled on first use, as plain captions need none."""
     tables = (_words_and_clitics, _abbreviations, _compounds_and_numbers, _web, _punctuation)
-    return [Rule(re.compile(pattern), spell) for table in tables for pattern, spell in table()]
+    return [(re.compile(pattern), spell) for table in tables for pattern, spell in table()]

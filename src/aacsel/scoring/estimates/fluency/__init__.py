@@ -13,7 +13,7 @@ from aacsel.api.metrics import Caption, MeanMetric, Statistics
 from aacsel.scoring.estimates.fluency.network import CLASSES, WEIGHTS, packaged_network
 from aacsel.scoring.estimates.fluency.repeats import repeats_event, repeats_word
 from aacsel.scoring.estimates.fluency.words import ARTICLES, word_set
-from aacsel.scoring.rows import Needed, Rows
+from aacsel.scoring.metrics.base import Needed, Rows
 from aacsel.scoring.tokenizer import has_words
 
 _RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.

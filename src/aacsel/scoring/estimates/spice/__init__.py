@@ -9,17 +9,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from aacsel.api.metrics import Caption, MeanMetric, Statistics
 from aacsel.scoring.estimates.arrays import fingerprint, read_arrays
-from aacsel.scoring.estimates.spice.parser import Parser, Tokens, Tuples
+from aacsel.scoring.estimates.spice.parser import Parser, Tuples
 from aacsel.scoring.estimates.spice.wordnet import WordNet
-from aacsel.scoring.rows import Needed, Rows, picked
+from aacsel.scoring.metrics.base import Captions, RowMetric
+from aacsel.scoring.ngrams import Indices
 
 Senses = frozenset[int | str]
 
@@ -37,50 +38,35 @@ def _load() -> tuple[Parser, WordNet, str]:
     return Parser(read_arrays(MODEL), wordnet), wordnet, version
 
 
-class SpiceEstimate(MeanMetric):
+class SpiceEstimate(RowMetric):
     name = "spice"
 
-    def __init__(self, references: Sequence[Sequence[Caption]]) -> None:
+    def __init__(self, references: Sequence[Captions]) -> None:
         self._parser, wordnet, self.version = _load()
         self._senses = wordnet.senses
         parsed = self._parser.parse(caption.tokens for clip in references for caption in clip)
-        # A consensus asks for the same references many times over.
-        graph = cache(lambda clip: SceneGraph((parsed[tokens] for tokens in clip), self._senses))
-        self._references = [graph(tuple(c.tokens for c in clip)) for clip in references]
-        self._candidates: dict[Tokens, SceneGraph] = {
-            clip[0].tokens: graph
-            for clip, graph in zip(references, self._references, strict=True)
-            if len(clip) == 1
-        }
+        # A consensus asks for the same references many times over, and its captions are those too.
+        by_clip = [tuple(caption.tokens for caption in clip) for clip in references]
+        self._graphs = {c: SceneGraph(map(parsed.__getitem__, c), self._senses) for c in {*by_clip}}
+        self._references = [self._graphs[clip] for clip in by_clip]
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        # A training loop's samples never end, so their graphs are not kept.
-        graphs = self._candidates if rows is None else {}
-        unseen = (caption.tokens for caption in captions if caption.tokens not in graphs)
-        for tokens, tuples in self._parser.parse(unseen).items():
-            graphs[tokens] = SceneGraph([tuples], self._senses)
-        scores = [
-            f_score(graphs[caption.tokens], references)
-            for caption, references in zip(captions, picked(self._references, rows), strict=True)
-        ]
-        return Statistics(_calibrated(np.array(scores, dtype=np.float64)).reshape(-1, 1))
+    def values(self, captions: Captions, rows: Indices) -> ArrayLike:
+        known = self._graphs
+        graphs = {c.tokens: known[(c.tokens,)] for c in captions if (c.tokens,) in known}
+        parsed = self._parser.parse(c.tokens for c in captions if c.tokens not in graphs)
+        graphs |= {tokens: SceneGraph([tuples], self._senses) for tokens, tuples in parsed.items()}
+        pairs = zip(captions, rows, strict=True)
+        scores = np.array([f_score(graphs[c.tokens], self._references[row]) for c, row in pairs])
+        # Uncertain tuples raise low scores and lower high ones. Fitted on held-out captions.
+        return np.asarray(scores * (0.92 + 0.29 * np.minimum(scores, 0.5))).clip(max=1.0)
 
 
-def _calibrated(scores: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Uncertain tuples raise low scores and lower high ones. Fitted on held-out captions."""
-    return np.minimum(scores * (0.92 + 0.29 * np.minimum(scores, 0.5)), 1.0)
-
-
+@dataclass(eq=False, slots=True)
 class Concept:
     """An object, an attribute or a predicate, with the probability that SPICE finds it."""
 
-    __slots__ = ("probability", "senses")
-
-    def __init__(self, senses: Senses, probability: float) -> None:
-        self.senses = senses
-        self.probability = probability
+    senses: Senses
+    probability: float
 
 
 class SceneGraph:
