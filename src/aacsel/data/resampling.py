@@ -74,8 +74,8 @@ def _cudnn_without_tf32(device: torch.device) -> Any:
 
 def _stored(clip: Audio) -> Tensor:
     if isinstance(clip, Pcm16):
-        return torch.from_numpy(np.require(clip.pcm, np.int16, "CW"))
-    return torch.from_numpy(np.require(clip.samples, np.float32, "CW"))
+        return torch.from_numpy(np.require(clip.pcm, np.int16, ["C", "W"]))
+    return torch.from_numpy(np.require(clip.samples, np.float32, ["C", "W"]))
 
 
 def rounded_up(size: int) -> int:
