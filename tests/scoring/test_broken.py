@@ -147,6 +147,7 @@ def test_it_agrees_with_the_labels_that_it_was_developed_on():
     assert 2 * len(people & ours) / (len(people) + len(ours)) >= 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["clotho/clotho_captions_evaluation.csv", "audiocaps/val.csv"])
 def test_few_references_are_flagged(name):
     rows = read_rows(shared(f"data/{name}"))

@@ -53,6 +53,18 @@ def test_other_words_for_the_same_sounds_are_neither_invented_nor_missed(model):
 
 
 @pytest.mark.slow
+def test_a_like_sound_is_still_another_sound(model):
+    (cat,) = judged(model, ["A dog barks"], "A cat meows")
+    assert (cat["invented"], cat["missed"], cat["hallucination"]) == (
+        ["cat meows"],
+        ["dog barks"],
+        1,
+    )
+    (one,) = judged(model, ["An airplane flies"], "A helicopter flies")
+    assert (one["invented"], one["missed"]) == (["helicopter"], ["airplane"])
+
+
+@pytest.mark.slow
 def test_each_added_sentence_costs_what_it_should(model):
     added = ["A siren wails.", "There may be a siren.", "There is no siren.", "A man talks."]
     added += ["No dog can be heard.", "The audio is in mono.", "A didgeridoo is heard too."]

@@ -99,6 +99,12 @@ def test_a_wider_sound_is_named_by_a_narrower_one_and_supports_it_unless_it_has_
     assert found["duck"].instead == {"rain": ["1"]}
 
 
+def test_a_noise_supports_a_source_only_where_the_references_name_no_other():
+    heard = ["something buzzes", "a bee buzzes"]
+    clips = [Clip(str(n), captions=(text,)) for n, text in enumerate(heard)]
+    assert errors(clips, ["an engine", "an engine"])["engine"].added == ["1"]
+
+
 def test_a_tag_supports_a_sound_and_is_never_missed():
     clips = [Clip(str(n), captions=("a bell rings",), tags=("Dog",)) for n in range(2)]
     assert list(errors(clips, ["a bell and a dog", "a bell"])) == ["bell", "ringing"]
@@ -132,6 +138,7 @@ def test_counts_equal_those_of_the_events_that_the_captions_were_made_from():
         }
 
 
+@pytest.mark.slow
 def test_the_accuracy_is_about_what_the_manual_states():
     script = runpy.run_path(str(REPOSITORY / "scripts/sound_accuracy.py"))
     scenes = script["on_scenes"](shared("data/esc50"), 400)

@@ -42,13 +42,9 @@ def _table(errors: Sequence[SoundErrors]) -> Table:
     return Table(headers, rows, text_columns=(0, 6))
 
 
-def _tables(report: ScoreReport) -> dict[str, Table]:
-    return {s.name: _table(common(s.errors or (), len(s.captions))) for s in report.ranked()}
-
-
 def errors_view(report: ScoreReport) -> list[Block]:
     blocks: list[Block] = []
-    for name, table in _tables(report).items():
-        if table.rows:
-            blocks += [f"{name}: errors by sound", table]
+    for system in report.ranked():
+        if errors := common(system.errors or (), len(system.captions)):
+            blocks += [f"{system.name}: errors by sound", _table(errors)]
     return [*blocks, SOUNDS_NOTE if blocks else NO_SOUNDS]

@@ -75,9 +75,8 @@ class Fidelity:
         meaning = self._meaning.statistics(texts, {}, rows).values[:, 0].clip(0, 1)
         coverage, hallucination, sentences = np.array([one[:3] for one in found]).T
         fidelity = _COVERAGE * coverage + (1 - _COVERAGE) * meaning
-        fidelity *= 1 - hallucination * (
-            _MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1)
-        )
+        cost = _MOST_COST - (_MOST_COST - _LEAST_COST) / sentences.clip(1)
+        fidelity *= 1 - cost * hallucination
         lengths = (self._lengths[row] for row in places)
         fidelity *= _fluency(captions) * list(map(_fullness, texts, lengths))
         phrases = {
@@ -92,12 +91,10 @@ class Fidelity:
 
 def _fluency(captions: Sequence[Caption]) -> Floats:
     kept = np.ones(len(captions))
-    reasons = {row: reason for row, reason in enumerate(broken.reasons(captions)) if reason}
-    for row, flagged in zip(
-        reasons, faults([captions[row].tokens for row in reasons]), strict=True
-    ):
-        usual = _KEPT_IF_FLAGGED if flagged else _KEPT_IF_BROKEN
-        kept[row] = _KEPT_IF_NO_CAPTION.get(reasons[row], usual)
+    for row, reason in enumerate(broken.reasons(captions)):
+        if reason:
+            usual = _KEPT_IF_FLAGGED if faults([captions[row].tokens])[0] else _KEPT_IF_BROKEN
+            kept[row] = _KEPT_IF_NO_CAPTION.get(reason, usual)
     return kept
 
 
@@ -106,6 +103,7 @@ def _fullness(caption: Caption, longest_reference: int) -> float:
     text, tokens = caption
     grammar = sum(token in FUNCTION_WORDS for token in tokens)
     terseness = max(_ENOUGH_GRAMMAR - (grammar - text.count(",")) / max(len(tokens), 1), 0)
+    # A share cannot tell "dog barking" from twenty keywords, so the missing words count too.
     lacking_grammar = max(_ENOUGH_GRAMMAR / 2 * len(tokens) - grammar, 0)
     lacking_words = max(min(_ENOUGH_WORDS, longest_reference) - len(tokens), 0)
     return math.exp(-0.8 * terseness - 0.15 * lacking_grammar - 0.04 * lacking_words)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +12,21 @@ from aacsel.scoring.tokenizer import prepare
 
 if TYPE_CHECKING:
     from aacsel.scoring.metrics.sentences import SentenceModel
-    from aacsel.scoring.sounds.findings import Sound
+    from aacsel.scoring.sounds.findings import Findings, Scene
 
 
-@dataclass(frozen=True)
+@dataclass
 class SoundErrors:
     """One system on one sound. Each list holds clips' names, in the order of the references."""
 
     sound: str
-    clips: Sequence[str]
+    clips: list[str] = field(default_factory=list)
     """Where a reference has the sound. Each of them is in `named` or in `missed`."""
-    named: Sequence[str]
-    missed: Sequence[str]
-    added: Sequence[str]
+    named: list[str] = field(default_factory=list)
+    missed: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
     """Where the system invents it. "no rain" is the sound of a wrong denial."""
-    instead: Mapping[str, Sequence[str]]
+    instead: dict[str, list[str]] = field(default_factory=dict)
     """Among the missed clips, where it invents each other sound. The commonest comes first."""
 
     def to_json(self) -> dict[str, Any]:
@@ -38,8 +37,8 @@ class SoundErrors:
             "missed": len(self.missed),
             "added": len(self.added),
             "instead": {sound: len(clips) for sound, clips in self.instead.items()},
-            "missed_clips": list(self.missed),
-            "added_clips": list(self.added),
+            "missed_clips": self.missed,
+            "added_clips": self.added,
         }
 
 
@@ -60,44 +59,31 @@ def errors_by_sound(
     space.learn(text for own in said.values() for text in own.values())
     scenes = {clip.name: Scene(references[clip.name], clip.tags, space) for clip in clips}
     judge = cache(lambda clip, text: scenes[clip].judge(text))
-    found = {name: {clip: judge(clip, own[clip]) for clip in own} for name, own in said.items()}
-    having = _clips_by_sound((clip, _names(scene.heard)) for clip, scene in scenes.items())
-    missed, added = (
-        {
-            name: _clips_by_sound((clip, _names(getattr(one, kind))) for clip, one in own.items())
-            for name, own in found.items()
-        }
-        for kind in ("missed", "invented")
-    )
-
-    def errors(system: str, sound: str) -> SoundErrors:
-        true, lacking = having.get(sound, {}), missed[system].get(sound, {})
-        instead = _clips_by_sound((c, _names(found[system][c].invented)) for c in lacking)
-        return SoundErrors(
-            sound,
-            list(true),
-            named=[clip for clip in true if clip not in lacking],
-            missed=list(lacking),
-            added=list(added[system].get(sound, ())),
-            instead={other: list(instead[other]) for other in _commonest_first(instead, instead)},
-        )
-
-    sounds = _commonest_first(set(having).union(*added.values()), having)
-    return {system: [errors(system, sound) for sound in sounds] for system in systems}
+    tables = {
+        system: _counted(scenes, {clip: judge(clip, text) for clip, text in own.items()})
+        for system, own in said.items()
+    }
+    having = {sound: len(row.clips) for table in tables.values() for sound, row in table.items()}
+    sounds = sorted(having, key=lambda sound: (-having[sound], sound))
+    return {
+        system: [table.get(sound) or SoundErrors(sound) for sound in sounds]
+        for system, table in tables.items()
+    }
 
 
-def _names(sounds: Iterable[Sound]) -> list[str]:
-    return [sound.name for sound in sounds]
-
-
-def _clips_by_sound(clips: Iterable[tuple[str, list[str]]]) -> dict[str, dict[str, None]]:
-    """Each sound's clips, as a set that keeps their order."""
-    found: dict[str, dict[str, None]] = defaultdict(dict)
-    for clip, sounds in clips:
-        for sound in sounds:
-            found[sound][clip] = None
-    return dict(found)
-
-
-def _commonest_first(sounds: Iterable[str], clips: Mapping[str, Mapping[str, None]]) -> list[str]:
-    return sorted(sounds, key=lambda sound: (-len(clips.get(sound, ())), sound))
+def _counted(scenes: Mapping[str, Scene], found: Mapping[str, Findings]) -> dict[str, SoundErrors]:
+    rows: dict[str, SoundErrors] = {}
+    for clip, scene in scenes.items():
+        missed = {sound.name for sound in found[clip].missed}
+        invented = [sound.name for sound in found[clip].invented]
+        for name in invented:
+            rows.setdefault(name, SoundErrors(name)).added.append(clip)
+        for name in (sound.name for sound in scene.heard):
+            row = rows.setdefault(name, SoundErrors(name))
+            row.clips.append(clip)
+            (row.missed if name in missed else row.named).append(clip)
+            for other in invented if name in missed else ():
+                row.instead.setdefault(other, []).append(clip)
+    for row in rows.values():
+        row.instead = dict(sorted(row.instead.items(), key=lambda one: (-len(one[1]), one[0])))
+    return rows

@@ -108,6 +108,7 @@ class Scene:
         self._space = space
         self._words, shares = _shares([*references, *tags])
         self._present = {word.sound for word in self._words if word.is_sound}
+        self._with_wider = set().union(*map(vocabulary().with_wider, self._present))
         # A word counts as often as references have it. A tag may name what nobody can hear.
         self._weights = shares[:, : len(references)].sum(axis=1)
         self._weights /= self._weights.sum() or 1
@@ -156,40 +157,47 @@ class Scene:
         """As in "a dolphin speaks", where the scene has speech and nothing like a dolphin."""
         soundness = self._space.soundness
         unlisted = (m for m in clause.mentions if not m.sound and soundness.get(m.lemma, 0) > 0)
-        return any(self._likeness([mention], self._words) < 1 for mention in unlisted)
+        return any(self._likeness([mention], clause, self._words) < 1 for mention in unlisted)
 
     def _missed(self, said: Sequence[Mention]) -> list[Sound]:
         covered = set().union(*(vocabulary().says(word.sound) for word in said if word.is_sound))
         left = (sound for sound in self.heard if sound.name not in covered)
-        return [sound for sound in left if self._likeness(sound.mentions, said) < 1]
+        return [one for one in left if self._likeness(one.mentions, one.clause, said) < 1]
 
-    def _likeness(self, mentions: Sequence[Mention], words: Sequence[Mention]) -> float:
-        """From 1 on, the model takes them for the same. It finds a cat very like a dog, so it is
-        not asked about two listed words."""
-        others = [word for word in words if not (word.sound and mentions[0].sound)]
-        if not others:
+    def _likeness(self, own: Sequence[Mention], clause: Clause, words: Sequence[Mention]) -> float:
+        """From 1 on, the model takes a clause's `own` words for one of `words`.
+
+        It finds a cat very like a dog, and "flies" like "a helicopter flies". So a listed word is
+        compared only with unlisted ones that its clause lacks.
+        """
+        if own[0].sound:
+            beside = {mention.lemma for mention in clause.mentions}
+            words = [word for word in words if not word.sound and word.lemma not in beside]
+        if not words:
             return 0
-        return float(self._space.similarity(mentions, others).max()) / self._space.same
+        return float(self._space.similarity(own, words).max()) / self._space.same
 
     def _doubt(self, claim: Sound) -> float:
-        known, present = vocabulary(), self._present
-        if any(claim.name in known.with_wider(sound) for sound in present):
+        """From 0, for a sound that is there, to 1 for one that is like nothing in the scene."""
+        if claim.name in self._with_wider:
             return 0
-        likeness = self._likeness(claim.mentions, self._words)
+        likeness = self._likeness(claim.mentions, claim.clause, self._words)
         if likeness >= 1:
             return 0
         # "An animal growls" makes a dog plausible, unless another reference hears a cat.
-        rivals = present - known.with_wider(claim.name)
-        vague = known.explains(claim.name) & present
-        if vague.difference(*map(known.explains, rivals)) or any(
-            claim.name in known.says(sound) for sound in present
-        ):
+        known = vocabulary()
+        rivals = self._with_wider - known.with_wider(claim.name)
+        vague = (known.explains(claim.name) & self._present).difference(
+            *map(known.explains, rivals)
+        )
+        if vague or any(claim.name in known.says(sound) for sound in self._present):
             return _INDIRECT
-        nearest = float(self._space.similarity(claim.mentions, self._words).max(initial=0))
-        return min(max(1.5 - nearest / self._space.same, _UNSUPPORTED), 1)
+        return min(_UNSUPPORTED + 1 - likeness, 1)
 
     def _contradicts(self, clause: Clause) -> bool:
         """All that it denies must be there: "no train whistle" is true of a train without one."""
-        there = set().union(*map(vocabulary().with_wider, self._present))
         denied = (m for m in clause.mentions if m.stance == DENIED and m.sound != DETAIL)
-        return all(m.sound in there or self._likeness([m], self._words) >= 1 for m in denied)
+        return all(
+            m.sound in self._with_wider or self._likeness([m], clause, self._words) >= 1
+            for m in denied
+        )
