@@ -153,6 +153,15 @@ def test_a_file_is_replaced_only_by_its_own_kind(folder, cli, command):
     assert "would be lost" in cli(*command.split()).refusal
 
 
+def test_the_first_file_of_a_glob_is_no_output(cli):
+    files = write_systems(a=dict.fromkeys(GOOD, "a kettle whistles"), b=GOOD, c=BROKEN)
+    before = Path("a.csv").read_text()
+    assert "would be lost" in cli("combine", "-o", *files).refusal
+    assert "would be lost" in cli("select", "--refs", "refs.csv", "-o", *files).refusal
+    assert Path("a.csv").read_text() == before
+    assert [cli("combine", "-o", "all.csv", *files[1:]).code for _ in "12"] == [0, 0]
+
+
 def test_standard_input_is_an_input(folder, monkeypatch):
     with Path("good.csv").open() as file:
         monkeypatch.setattr("sys.stdin", file)

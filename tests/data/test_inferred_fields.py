@@ -308,7 +308,7 @@ TWO = [{"wav": c, "beam": t, "greedy": f"{t} again", "one": "By hand."} for _, c
             [{"wav": c, "caption": t, "answer": t[2:]} for _, c, t in ROWS],
             "'caption'.* and 'answer'",
         ),
-        ([{"wav": c, "text": ASK} for c in SAID], "'text' holds a prompt"),
+        ([{"wav": c, "text": ASK} for c in SAID], "no captions found under 'wav', 'text'"),
         ([{"wav": c, "preds": [4, 9, 2]} for c in SAID], "token ids"),
         ({"val": SAID, "test": {"other.wav": "a cat purrs"}}, "under each of 'val', 'test'"),
         ("".join(f"Clip: {c}\nPred: {t}\n" for _, c, t in ROWS), "If it is a log"),

@@ -178,6 +178,8 @@ def test_a_harness_is_read_alike_whether_its_run_worked_or_not(harness):
 @pytest.mark.parametrize(
     "beside",
     [
+        {},
+        {"mine": 0},
         {"error": "Bad gateway"},
         {"response": {"error": {"code": 502}}},
         {"mine": "you"},
@@ -185,8 +187,17 @@ def test_a_harness_is_read_alike_whether_its_run_worked_or_not(harness):
     ],
 )
 def test_the_truth_is_refused_beside_what_may_be_a_failure(beside):
-    with pytest.raises(AacselError, match=r"'caption' .* could each be the predictions"):
+    with pytest.raises(AacselError, match="'caption' repeats the references"):
         paired(save([{"wav": clip, "caption": TRUE[clip][0]} | beside for clip in SAID]))
+
+
+def test_captions_that_are_references_are_read_if_named_or_if_they_are_classes():
+    run = save([{"wav": clip, "caption": TRUE[clip][0]} for clip in SAID])
+    how = {"metrics": "bleu_1", "resamples": 0}
+    assert aacsel.score(run, "refs.csv", caption_field="caption", **how).to_json()["systems"]
+    classes = {f"{name}_{i}.wav": f"The sound of {name}." for name in SOURCES for i in (1, 2)}
+    run = save([{"wav": clip, "caption": text} for clip, text in classes.items()])
+    assert paired(run, refs=run)[0] == classes
 
 
 @pytest.mark.parametrize("nothing", [[], {}])
@@ -227,7 +238,7 @@ def test_files_of_one_layout_are_read_by_the_same_fields_without_references():
 def test_a_run_that_left_out_its_field_is_not_read_by_another():
     rows = [{"audio": clip, "caption": TRUE[clip][0]} for clip in SAID]
     good = save([row | {"prediction": SAID[row["audio"]]} for row in rows], "good.jsonl")
-    with pytest.raises(AacselError, match=r"run\.jsonl: has no 'prediction'"):
+    with pytest.raises(AacselError, match=r"run\.jsonl: 'caption' repeats the references"):
         paired(good, save(rows))
 
 
@@ -293,6 +304,19 @@ ROW_FOR_EACH_REFERENCE = {
         [{"key": f"{c[:-4]}_{i + 1}", "pred": SAID[c], "target": t} for c, i, t in EACH],
         None,
     ),
+    "no names": ([{"pred": SAID[c], "target": t} for c, _, t in EACH], None),
+    "ids alone": (
+        [{"id": 7 * n, "pred": SAID[c], "gt": t} for n, (c, _, t) in enumerate(EACH)],
+        None,
+    ),
+    "numbered files": (
+        [{"wav": f"{c[:-4]}_{i}.wav", "pred": SAID[c], "target": t} for c, i, t in EACH],
+        None,
+    ),
+    "numbers in brackets in both files": (
+        [{"wav": f"{c[:-4]} ({i + 1}).wav", "pred": SAID[c]} for c, i, _ in EACH],
+        [{"wav": f"{c[:-4]} ({i + 1}).wav", "target": t} for c, i, t in EACH],
+    ),
     "numbered keys in both files": (
         [{"key": f"{c[:-4]}_{i}", "pred": SAID[c]} for c, i, _ in EACH],
         [{"key": f"{c[:-4]}_{i}", "target": t} for c, i, t in EACH],
@@ -342,6 +366,16 @@ def test_a_clip_gets_all_its_references_once_in_any_order_of_rows_and_fields(lay
         refs = references and shuffled(references, f"true{suffix}")
         found = paired(shuffled(predictions, f"run{suffix}"), refs=refs)
         assert by_content(*found) == by_content(SAID, TRUE)
+
+
+def test_nameless_clips_that_share_a_caption_are_told_apart_by_order_or_refused():
+    said = SAID | dict.fromkeys(list(SAID)[:2], "something makes a noise")
+    for rows in (EACH, sorted(EACH, key=lambda row: row[1])):
+        run = save([{"pred": said[c], "ref": t} for c, _, t in rows])
+        assert by_content(*paired(run, refs=None)) == by_content(said, TRUE)
+    run = save([{"pred": said[c], "ref": t} for c, _, t in EACH[1:] + EACH[:1]])
+    with pytest.raises(AacselError, match="some clips share a caption"):
+        paired(run, refs=None)
 
 
 def test_the_order_of_many_rows_never_changes_the_fields():
@@ -398,6 +432,12 @@ def test_numbered_takes_with_their_own_captions_stay_apart():
     ("ours", "theirs"),
     [
         (lambda i, c: {"wav": f"val/{i}.wav"}, lambda i, c: {"wav": f"test/{i}.wav"}),
+        (lambda i, c: {"wav": f"val_{i}.wav"}, lambda i, c: {"wav": f"test/{i}.wav"}),
+        (lambda i, c: {"wav": f"val/{i}.wav"}, lambda i, c: {"wav": f"{i}-test.wav"}),
+        (
+            lambda i, c: {"wav": c, "start": 0, "end": 10},
+            lambda i, c: {"wav": c, "start": 30, "end": 40},
+        ),
         (lambda i, c: {"wav": f"/a/val/audio/{c}"}, lambda i, c: {"wav": f"test/audio/{c}"}),
         (lambda i, c: {"wav": f"fold1/clip_{i}.wav"}, lambda i, c: {"wav": f"fold2/clip_{i}.wav"}),
         (lambda i, c: {"wav": f"p{i % 2}/{c}"}, lambda i, c: {"wav": f"q{i % 2}/{c}"}),
@@ -443,6 +483,7 @@ def test_clips_that_differ_in_anything_both_files_state_are_refused(ours, theirs
             lambda i, c: {"wav": f"/mnt/ann/wavs/{c}"},
             lambda i, c: {"wav": f"clotho/evaluation/{c}"},
         ),
+        (lambda i, c: {"wav": f"test_{i}.wav"}, lambda i, c: {"wav": f"test/{i}.wav"}),
         (lambda i, c: {"wav": f"test/{c}"}, lambda i, c: {"wav": f"evaluation/{c}"}),
         (lambda i, c: {"wav": f"/a/test/wav/{i}.wav"}, lambda i, c: {"wav": f"test/{i}.wav"}),
         (lambda i, c: {"id": 7 - i, "source": c}, lambda i, c: {"id": i, "source": c}),

@@ -19,8 +19,6 @@ from aacsel.support.spelling import setting
 References = Mapping[str, Sequence[str]]
 _OF_A_MODEL = (Role.PREDICTION, Role.OUTPUT)
 _LAST_RESORT = (4, True, True)
-_DOUBTFUL = (5, True, True)
-"""Such a field is never read, but it may be a failure, beside which the truth is not either."""
 _JOINT = re.compile(r"[|;\n]|\. ")
 _NO_MARKS = str.maketrans("", "", string.punctuation + string.whitespace)
 _MOST_PROMPTS = 20
@@ -52,10 +50,8 @@ class CaptionFields:
             ranks = {h: ranks[h] for h in ranks if ranks[h][0] < 3 or self._varies(h)}
         ranks = {h: rank for h, rank in ranks.items() if h not in copies} or ranks
         best = [heading for heading in ranks if ranks[heading] == min(ranks.values())]
-        if best and ranks[best[0]] == _DOUBTFUL and copies:
-            raise self._tie([*copies, *best], Role.PREDICTION)
         is_guess = self._table.has_header and not any(role(h) or self._answers(h) for h in best)
-        if not best or ranks[best[0]] == _DOUBTFUL or (is_guess and not copies):
+        if not best or (is_guess and not copies):
             raise self._none_found(Role.PREDICTION)
         chosen = self.only(best)
         others = (h for h in ranks if self._varies(h) and not _is_raw(self._columns[h]))
@@ -68,10 +64,7 @@ class CaptionFields:
         said, kind = role(heading), self._columns[heading].kind
         is_plain, answers = ends_in_caption_word(heading), self._answers(heading)
         if said in (Role.REFERENCE, Role.ASIDE, Role.NAME) or kind is Kind.FILE_NAMES:
-            is_error = said is Role.PREDICTION or (
-                "error" in heading.lower() and kind is not Kind.EMPTY
-            )
-            return _DOUBTFUL if is_error or kind is Kind.FAILURES else None
+            return None
         if kind is Kind.NUMBERS:  # Token ids.
             return _LAST_RESORT if is_plain else None
         is_void = said is Role.PREDICTION and kind is Kind.EMPTY
@@ -79,23 +72,21 @@ class CaptionFields:
             return (_OF_A_MODEL.index(said), False, not standard_role(heading))
         is_caption = is_plain and "cap" in heading.lower()
         if not is_caption and (kind is Kind.PROMPTS or (kind is Kind.WORDS and not is_plain)):
-            # A model that failed may repeat its prompt, or one word.
-            is_stuck = kind is Kind.PROMPTS or len(self._columns[heading].distinct) < 3
-            return (_DOUBTFUL if is_stuck else None) if self._table.has_header else _LAST_RESORT
+            return None if self._table.has_header else _LAST_RESORT
         # `text` is as often a prompt, and `result` a status.
         is_vague = kind is Kind.WORDS or re.search("(?i)te?xt|tokens", heading)
         level = 2 if said is Role.CAPTION and (is_caption or (is_plain and not is_vague)) else 3
         return (level, not answers, not standard_role(heading))
 
     def _repeating(self, headings: Collection[str], truth: References) -> list[str]:
-        """The fields whose texts are mostly references, whole or as the first of several joined."""
+        """The fields whose texts are mostly references."""
         own = [c for h, cells in self._columns.items() if role(h) is Role.REFERENCE for c in cells]
         known = set(map(_bare, chain(*map(texts_in, own), *truth.values()))) - {""}
         few = min(self._clips / 2, 5)  # A model that always says the same may say a reference.
 
         def repeats(heading: str) -> bool:
             texts = ["".join(texts_in(cell)[:1]) for cell in self._columns[heading].distinct]
-            count = sum(_bare(t) in known or _bare(_JOINT.split(t)[0]) in known for t in texts)
+            count = sum(_is_among(text, known) for text in texts)
             return count > max(min(len(texts), len(truth) or len(texts)) / 2, few)
 
         return list(filter(repeats, headings)) if known else []
@@ -205,8 +196,6 @@ class CaptionFields:
     def _none_found(self, wanted: Role) -> AacselError:
         roles = {role(heading) for heading in self._columns if ends_in_caption_word(heading)}
         found = ", ".join(repr(heading[:30]) for heading in list(self._table.columns)[:8])
-        prompt = next((h for h in self._columns if self._columns[h].kind is Kind.PROMPTS), "")
-        found += f"; {prompt!r} holds a prompt" if prompt else ""
         problem = f"no captions found under {found}. Name"
         if wanted is Role.PREDICTION and Role.REFERENCE in roles:
             refs = setting("refs")
@@ -214,6 +203,20 @@ class CaptionFields:
         elif wanted is Role.REFERENCE and roles.intersection(_OF_A_MODEL):
             problem = "holds a prediction but no references. If it has some, name"
         return AacselError(f"{self._table.source}: {problem} the field with {flag_for(wanted)}.")
+
+
+def are_references(captions: Mapping[str, str], references: References) -> bool:
+    """Whether nearly all are their own clips' references, and too varied for a model's work.
+
+    A model may learn the few captions of a set that is captioned by class.
+    """
+    copies = [t for c, t in captions.items() if _is_among(t, {*map(_bare, references.get(c, ()))})]
+    return len(copies) >= 0.9 * len(captions) and len(set(copies)) > max(3, len(captions) / 2)
+
+
+def _is_among(text: str, bare: Collection[str]) -> bool:
+    """Whole, or as the first of several joined."""
+    return _bare(text) in bare or _bare(_JOINT.split(text)[0]) in bare
 
 
 def _bare(text: str) -> str:

@@ -8,12 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
 from aacsel.api import AacselError, Clip
 from aacsel.data.caption_fields import References as References
+from aacsel.data.caption_fields import are_references
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.headings import KEY, Role, headed, heading_key, role, standard_role
 from aacsel.data.json_layouts import PREDICTIONS_FORMAT
@@ -67,6 +67,8 @@ class Predictions:
     fields: FieldNames = INFERRED
     """With these it is read in the same way without the references."""
     starts: Starts = field(default_factory=dict)
+    unmarked: str | None = None
+    """The field that was read, if neither the user nor its heading says it holds predictions."""
     roles: Roles | None = field(default=None, repr=False, compare=False)
     """Kept until it is paired, since the other file may show that other fields are meant."""
 
@@ -91,10 +93,17 @@ class Predictions:
         file = self._paired(clips, references or {})
         if file.named or ("row 1" in clips and file.references):
             own, both = {name: name for name in file.captions}, (file.starts, starts or {})
-            return file.renamed(
-                align(own, clips, source=self.source, other=other, overlap=overlap, starts=both)
+            names = align(own, clips, source=self.source, other=other, overlap=overlap, starts=both)
+            found = file.renamed(names)
+        else:
+            found = file._by_order(clips, other)
+        if file.unmarked and references and are_references(found.captions, references):
+            raise AacselError(
+                f"{self.source}: {file.unmarked!r} repeats the references, and no other field "
+                "holds predictions. If the run failed, caption its clips again. If these are its "
+                f"predictions, say so with {setting('caption_field', file.unmarked)}."
             )
-        return file._by_order(clips, other)
+        return found
 
     def _paired(self, clips: Collection[str], references: References) -> Predictions:
         """Read again, if the other file's names or references change the choice of fields."""
@@ -105,7 +114,7 @@ class Predictions:
         roles = roles.with_names_from([clips])
         if references or roles.caption in (None, roles.name):
             roles = roles.with_captions(lambda: references)
-        return replace(self if roles == self.roles else _predictions(roles), roles=None)
+        return self if roles == self.roles else _predictions(roles)
 
     def by_clip(self, aliases: Mapping[str, str]) -> Predictions:
         """Once for each clip, if it has a prediction for each of a clip's references."""
@@ -185,7 +194,7 @@ def read_together(
 
     `truth` gives the references. It is called only if a file has fields to choose between.
     """
-    tables = [_table(source, fields) for source in sources]
+    tables = [read_table(source, fields) for source in sources]
     layouts: dict[frozenset[str], dict[str, Column]] = {}
     for table in tables:
         joined = layouts.setdefault(frozenset(table.columns), {h: Column() for h in table.columns})
@@ -203,20 +212,7 @@ def read_together(
             log.info(
                 "%s: has no %r, so %r was read.", table.source, fields.caption_field, roles.caption
             )
-    for short, whole in permutations(found, 2):
-        # A run that failed may leave out its field, and keep the truth under a plain heading.
-        heading, ours, theirs = short.caption or "", short.table.columns, whole.table.columns
-        lacks = whole.caption not in ours and heading in theirs and role(heading) is Role.CAPTION
-        if lacks and ours[heading].distinct == theirs[heading].distinct:
-            raise AacselError(
-                f"{short.table.source}: has no {whole.caption!r}, as {whole.table.source} has, and "
-                f"their {heading!r} is the same. If its run failed, caption its clips again."
-            )
     return list(map(_predictions, found))
-
-
-def _table(source: CaptionSource | Table, fields: FieldNames) -> Table:
-    return source if isinstance(source, Table) else read_table(source, fields)
 
 
 def _one_name_per_clip(roles: Roles) -> Roles:
@@ -225,25 +221,23 @@ def _one_name_per_clip(roles: Roles) -> Roles:
         return roles
     clips, texts = clip_names(roles.table, heading)[0], roles.table.columns[roles.caption or ""]
     agree = len(set(zip(clips, map(str, texts), strict=True))) == len(set(clips))
-    # take_1 and take_2 may be two clips, unless only they share a caption.
-    if heading == UNNUMBERED:
-        varies = len(roles.layout.columns[roles.caption or ""].distinct) > 2
-        return replace(roles, name=heading) if agree and varies else roles
     return replace(roles, name=heading) if agree or roles.references else roles
 
 
 def _predictions(roles: Roles) -> Predictions:
     table = without_summaries(roles.table, [roles.name, roles.caption, *roles.references])
     names, starts = clip_names(table, roles.name)
-    lists, log_probs = lists_of(table, names, roles.caption or "")
+    lists, log_probs = lists_of(table, names, heading := roles.caption or "")
     captions = {clip: texts[0] for clip, texts in lists.items()}
     references = {c: own for c, own in references_of(table, names, roles.references).items() if own}
     roles.say(captions)
     n_best = lists if max(map(len, lists.values())) > 1 else {}
     fields = replace(roles.given, caption_field=roles.caption) if roles.needs_truth else roles.given
-    read = Predictions(table.source, captions, references, roles.name is not None, table.about)
-    return replace(
-        read, n_best=n_best, log_probs=log_probs, fields=fields, starts=starts, roles=roles
+    is_bare = not table.has_header or [*table.columns] == [KEY, heading] or "format" in table.about
+    is_marked = is_bare or roles.given.caption_field or role(heading) is Role.PREDICTION
+    return Predictions(
+        *(table.source, captions, references, roles.name is not None, table.about, n_best),
+        *(log_probs, fields, starts, None if is_marked else heading, roles),
     )
 
 
@@ -272,7 +266,7 @@ class ReferenceFile:
 def reference_texts(source: CaptionSource, fields: FieldNames) -> References:
     """Row by row, and without a note. Empty if they cannot be read, which is reported later."""
     try:
-        table = _table(source, fields)
+        table = read_table(source, fields)
         fields = replace(fields.within(table), caption_field=None)
         headings = Roles.of(table, fields).with_captions(None).references
         return references_of(table, clip_names(table, None)[0], headings)
@@ -292,7 +286,7 @@ def read_reference_file(
     others: Sequence[Collection[str]] = (),
 ) -> ReferenceFile:
     """`others` are the ways in which the predictions name their clips."""
-    table = _table(source, fields)
+    table = read_table(source, fields)
     table = with_names_in_lines(table, others[0]) if others else table
     fields = FieldNames(fields.within(table).name_field, None, fields.reference_field)
     usual = Roles.of(table, fields)
@@ -302,7 +296,7 @@ def read_reference_file(
         raise AacselError(f"{table.source}: has no clip names. {fix}")
     table = without_summaries(roles.table, [roles.name, *roles.references])
     (names, starts), aliases = clip_names(table, roles.name), {}
-    if (heading := roles.clip_field()) not in (None, UNNUMBERED):
+    if heading := roles.clip_field():
         # Its references are named one by one. A clip goes by one name that the predictions use.
         used = max((match_names(other, set(names)) for other in others), key=len, default={})
         rows = list(zip(names, clip_names(table, heading)[0], strict=True))

@@ -55,12 +55,16 @@ _LOGGED = re.compile(
 )
 
 
-def read_table(source: str | Path | Mapping[str, Any], fields: FieldNames = INFERRED) -> Table:
+def read_table(
+    source: str | Path | Mapping[str, Any] | Table, fields: FieldNames = INFERRED
+) -> Table:
     """`fields` help to find the header."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, Captions) and source.n_best:
+        return records_table([("a list", row) for row in source.rows()], "the given captions")
     if isinstance(source, Mapping):
-        lists = source.n_best if isinstance(source, Captions) else {}
-        given = {clip: {"caption": source[clip], "n_best": own} for clip, own in lists.items()}
-        return mapping_table({**source, **given}, "the given captions")
+        return mapping_table(source, "the given captions")
     return with_cells_unpacked(_file_table(source, fields))
 
 

@@ -67,6 +67,8 @@ class _Names:
 
     paths: Mapping[str, Sequence[str]]
     starts: Starts
+    affix: str = ""
+    """What was cut from all the last parts. It may name their split."""
 
     @classmethod
     def of(cls, names: Collection[str], starts: Starts) -> _Names:
@@ -95,7 +97,7 @@ class _Names:
         return found
 
     def split(self, name: str) -> str:
-        return _split_of(*self.paths[name][:-1])
+        return _split_of(*self.paths[name][:-1], self.affix)
 
 
 @lru_cache(maxsize=1024)
@@ -111,12 +113,12 @@ def _agree(ours: _Names, our: str, theirs: _Names, their: str) -> bool:
     may_differ = len(unknown) > 1 or ours.paths[our][-1] != theirs.paths[their][-1]
     if may_differ and len({ours.videos[our][1], theirs.videos[their][1]} - unknown) > 1:
         return False
-    short, long = sorted((ours.paths[our][:-1], theirs.paths[their][:-1]), key=len)
-    if not short or long[-len(short) :] == short:
-        return True
     one, other = ours.split(our), theirs.split(their)
     if one not in other and other not in one:
         return False
+    short, long = sorted((ours.paths[our][:-1], theirs.paths[their][:-1]), key=len)
+    if not short or long[-len(short) :] == short:
+        return True
     # Each file may keep its clips under a root of its own, if their names alone tell them apart.
     folders_tell = ours.are_numbered or (ours.has_several_folders and theirs.has_several_folders)
     return not folders_tell or short[-1].casefold() in map(str.casefold, long)
@@ -182,7 +184,8 @@ def _without_affixes(side: _Names, other: _Names) -> tuple[_Names, str] | None:
     added = {"prefix": texts[0][:start], "suffix": texts[0][len(texts[0]) - end :]}
     paths = {n: [*side.paths[n][:-1], text[start : -end or None]] for n, text in stems.items()}
     what = " and ".join(f"the {kind} {text!r}" for kind, text in added.items() if text)
-    return (_Names(paths, starts), what) if what and hits[start, end] else None
+    cut = _Names(paths, starts, " ".join(added.values()))
+    return (cut, what) if what and hits[start, end] else None
 
 
 def _cuts(texts: Sequence[str]) -> list[int]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -14,6 +13,7 @@ from aacsel.data.caption_fields import CaptionFields, References, flag_for
 from aacsel.data.fields import FieldNames, headings_named
 from aacsel.data.headings import KEY, NAME_KEYS, Role, headed, heading_key, role, standard_role
 from aacsel.data.matching import match_names
+from aacsel.data.repeats import count_rows, unnumbered
 from aacsel.data.rows import START_KEYS, clip_names
 from aacsel.data.tables import Table
 from aacsel.data.texts import Column, Kind, name_in
@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 UNNUMBERED = "names without their numbers"
 """A field that is added where the names count each clip's rows: dog#0, dog#1."""
-_NUMBERED = re.compile(r"(.+?)[_#:-](?:cap_?|ref_?)?(\d{1,2})(?:\.[a-z]\w+)?")
-_RECORDING = re.compile(rf"(?i)(youtube|yt|video|audio|clip).?id$|{UNNUMBERED}")
+_RECORDING = re.compile(r"(?i)(youtube|yt|video|audio|clip).?id$")
 _LONGEST_PATH = 4096
 
 
@@ -63,7 +62,7 @@ class Roles:
                 continue
             fits = role(heading) in (None, Role.NAME) or cells.kind in (Kind.WORDS, Kind.FILE_NAMES)
             is_varied = fits and len(cells.names) > max(1, len(cells) / 10)
-            if is_varied and (said or heading == KEY or not _count_rows(cells.names)):
+            if is_varied and (said or heading == KEY or not count_rows(cells.names)):
                 found[heading] = cells.names
         return found
 
@@ -80,7 +79,7 @@ class Roles:
         for other, heading in product(theirs, ours):
             pair = (ours[heading], other)
             may_pair = max(map(_strength, pair)) >= needed and not (
-                needed and any(map(_count_rows, pair))
+                needed and any(map(count_rows, pair))
             )
             if may_pair and len(match_names(*pair)) > enough:
                 return replace(self, name=heading)
@@ -168,7 +167,7 @@ def _as_name(table: Table, heading: str) -> int | None:
     cells, is_first = table.columns[heading], heading == next(iter(table.columns))
     if heading == KEY:  # pandas' index numbers the rows.
         return 4 if cells.kind is Kind.NUMBERS else 1
-    if heading == "id" and _count_rows(cells.names):
+    if heading == "id" and count_rows(cells.names):
         return 4
     if standard_role(heading) or cells.kind is Kind.FILE_NAMES:
         return 2 if standard_role(heading) else 3
@@ -176,7 +175,7 @@ def _as_name(table: Table, heading: str) -> int | None:
     if (
         len(table.columns) == 1
         or cells.words >= 5
-        or (table.has_header and _count_rows(cells.names))
+        or (table.has_header and count_rows(cells.names))
     ):
         return None
     few = max(len(cells) / 10, len(cells) > 1)
@@ -192,29 +191,18 @@ def _in_order(table: Table) -> Table:
     """Rows without names go by their numbers, since several processes write them in any order."""
     for heading, cells in table.columns.items():
         is_index = re.search("(?i)(id|idx|index)$", heading) and len(cells.names) == len(cells)
-        if is_index and _count_rows(cells.names):
+        if is_index and count_rows(cells.names):
             return table.with_rows(sorted(range(len(cells)), key=lambda i: int(cells.names[i])))
     return table
 
 
 def _with_unnumbered(table: Table, heading: str) -> Table:
-    cells, numbers = table.columns[heading], defaultdict(list)
-    if len(cells.names) < len(cells) or not all(map(_NUMBERED.fullmatch, cells.names)):
-        return table
-    found = list(filter(None, map(_NUMBERED.fullmatch, cells.names)))
-    for match in found:
-        numbers[match[1]].append(match[2])
-    if not all(1 < len(own) <= 10 and _count_rows(own) for own in numbers.values()):
-        return table
-    return replace(table, columns={**table.columns, UNNUMBERED: Column(m[1] for m in found)})
-
-
-def _count_rows(names: Collection[str]) -> bool:
-    counts = (set(map(str, range(first, first + len(names)))) for first in (0, 1))
-    return "row 1" in names or ("1" in names and set(names) in counts)
+    cells = table.columns[heading]
+    clips = len(cells.names) == len(cells) and unnumbered(cells.names)
+    return replace(table, columns={**table.columns, UNNUMBERED: Column(clips)}) if clips else table
 
 
 def _strength(names: Collection[str]) -> int:
     """Of file names 2, of numbers 0, and of other text 1."""
     kind = Column([min(names, default=""), max(names, default="")]).kind
-    return 0 if kind is Kind.NUMBERS or _count_rows(names) else 1 + (kind is Kind.FILE_NAMES)
+    return 0 if kind is Kind.NUMBERS or count_rows(names) else 1 + (kind is Kind.FILE_NAMES)

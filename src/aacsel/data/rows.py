@@ -65,9 +65,8 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
     for name, time, place in zip(names, times, table.places, strict=True) if divided else ():
         if name in divided and not math.isfinite(time):
             raise AacselError(f"{table.source}, {place}: the {start!r} of {name!r} is no number.")
-    if end and columns[heading].kind is Kind.FILE_NAMES:  # As `caption --window` writes them.
-        windows = map(Window, names, times, map(_number, columns[end]))
-        return [window.name for window in windows] if divided else names, {}
+    if divided and end and columns[heading].kind is Kind.FILE_NAMES:  # As `--window` writes them.
+        return [one.name for one in map(Window, names, times, map(_number, columns[end]))], {}
     names = [f"{n}_{t:.10g}" if n in divided else n for n, t in zip(names, times, strict=True)]
     # An offset is counted within the clip's file, and says nothing of its place in a video.
     rows = zip(names, times, strict=True) if "start" in start.lower() else ()

@@ -205,7 +205,7 @@ def _read_captions(path: Path) -> dict[str, tuple[str, ...]]:
 
 
 def _audio(root: Path, subsets: Collection[str], alone: bool) -> dict[str, dict[str, Path]]:
-    """Subsets share ids, so a folder's name must say whose its audio is, unless there is only one."""
+    """Subsets share ids, so a folder's name must say whose its audio is, unless it is alone."""
     files = defaultdict(list)
     listing = Listing(root, lambda folder: _subset(folder.name) in (None, *subsets))
     for name, file in listing.files.items():

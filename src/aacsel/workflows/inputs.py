@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -25,6 +25,7 @@ from aacsel.data.captions import (
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.layouts import read_table
 from aacsel.data.matching import Starts, match_names, mostly_match
+from aacsel.data.repeats import clips_of_rows
 from aacsel.data.split import VALIDATION, Split
 from aacsel.project_file import project_path
 from aacsel.scoring.given import is_coco_results, listed, plain_captions, require_source
@@ -265,8 +266,29 @@ def with_references(
         references=truth,
         starts=starts,
     )
-    warn_of_likely_mistakes(captions_of(read), {name: truth[name] for name in kept}, metrics)
-    return read, Split(VALIDATION, [clips[name] for name in kept])
+    read, found = _rows_as_clips(read, [clips[name] for name in kept])
+    warn_of_likely_mistakes(captions_of(read), {c.name: c.captions for c in found}, metrics)
+    return read, Split(VALIDATION, found)
+
+
+def _rows_as_clips(
+    systems: dict[str, Predictions], rows: list[Clip]
+) -> tuple[dict[str, Predictions], list[Clip]]:
+    """One clip in place of a row for each of its references, where the predictions show that."""
+    # Clips that are captioned by class have one reference each too, but share it.
+    is_varied = len({row.captions for row in rows}) > len(rows) / 2
+    if not is_varied or any(len(row.captions) != 1 or row.audio for row in rows):
+        return systems, rows
+    said = [tuple(file.captions.get(row.name) for file in systems.values()) for row in rows]
+    if not (names := clips_of_rows([row.name for row in rows], said)):
+        return systems, rows
+    last, references = {}, defaultdict(list)
+    for name, row in zip(names, rows, strict=True):
+        last[name] = row.name
+        references[name] += row.captions
+    log.info("Read %d rows as %d clips, with a row for each reference.", len(rows), len(last))
+    clips = [Clip(name, None, tuple(texts)) for name, texts in references.items()]
+    return {name: file.renamed(last) for name, file in systems.items()}, clips
 
 
 def captions_of(files: Mapping[str, Predictions]) -> dict[str, Mapping[str, str]]:

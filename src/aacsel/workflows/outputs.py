@@ -12,16 +12,17 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import permutations
+from itertools import pairwise, permutations
 from pathlib import Path
 
 from aacsel.api import AacselError
 from aacsel.data import captions as caption_files
+from aacsel.data.folders import children, folded
 from aacsel.data.provenance import Captions
 from aacsel.data.subtitles import is_subtitle_file
 from aacsel.project_file import PROJECT_FORMAT, project_path
 from aacsel.report.tables import spreadsheet_text
-from aacsel.support.files import STANDARD_STREAM, write_text
+from aacsel.support.files import STANDARD_STREAM, read_text, write_text
 from aacsel.support.formats import read_toml
 from aacsel.support.settings import counted
 
@@ -37,7 +38,7 @@ _STARTS = {
     "report": rb'<!doctype html>(?s:.{,2000})<meta name="generator" content="aacsel ',
     "plot": rb'<\?xml(?s:.{,2000})<g id="figure_1">|(%PDF|\x89PNG)(?s:.*)Matplotlib',
 }
-_BYTES_READ = 2**22
+_BYTES_READ, _CAPTIONS_COMPARED = 2**22, 100
 _CLOCK = rb"(\d+):(\d\d):(\d\d)[,.](\d{3})"
 
 
@@ -74,6 +75,26 @@ def check_outputs(
         if any(_is_same(path, other) for other in (*_paths_in(inputs), *listed)):
             raise AacselError(f"{path}: is also an input, and would be lost. Name another file.")
         _require_own_kind(path, kind)
+        if kind == "captions" and _starts_a_glob(path, list(_paths_in(inputs))):
+            raise AacselError(
+                f"{path}: looks like one more system, as after `-o *{path.suffix}`, and would be "
+                "lost. Name another file, or delete this one first."
+            )
+
+
+def _starts_a_glob(output: Path, inputs: Sequence[Path]) -> bool:
+    """Whether the inputs follow it in its folder, and it has captions of its own, as they do.
+
+    An earlier output has their captions, since a consensus chooses among those.
+    """
+    names = sorted((n for n in children(output.parent) if n.endswith(output.suffix)), key=folded)
+    if not inputs or (output, inputs[0]) not in pairwise(output.with_name(n) for n in names):
+        return False
+    theirs = folded("".join(read_text(path) for path in inputs if path.suffix == output.suffix))
+    with suppress(AacselError):  # It may be empty.
+        own = list(caption_files.read_predictions(output).captions.values())[:_CAPTIONS_COMPARED]
+        return sum(folded(text) in theirs for text in own) < len(own) / 2
+    return False
 
 
 def _require_own_kind(path: Path, kind: str) -> None:
