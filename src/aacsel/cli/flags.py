@@ -48,11 +48,6 @@ CaptionField = Annotated[
 ReferenceField = Annotated[
     list[str] | None, typer.Option(metavar="FIELD", help="A field of references; repeatable.")
 ]
-Resamples = Annotated[int, typer.Option(help="For intervals and tests; 0 skips them.")]
-ResamplingSeed = Annotated[int, typer.Option(help="Of the resampling.")]
-Corpus = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="References for CIDEr-D's document frequencies.")
-]
 Overlap = Annotated[
     bool, typer.Option("--overlap", help="If the files differ in their clips, use the shared ones.")
 ]

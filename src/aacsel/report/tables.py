@@ -65,9 +65,7 @@ def difference_size(difference: float) -> str:
 
 
 def interval_text(ends: tuple[float, float] | None, estimated: bool, sign: str = "") -> str:
-    if ends is None:
-        return "-"
-    return marked(f"[{ends[0]:{sign}.3f}, {ends[1]:{sign}.3f}]", estimated)
+    return marked(f"[{ends[0]:{sign}.3f}, {ends[1]:{sign}.3f}]", estimated) if ends else "-"
 
 
 def spreadsheet_text(rows: Sequence[Sequence[object]]) -> str:

@@ -6,17 +6,15 @@ import importlib.util
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from aacsel.builtin.aac_metrics import BertScoreOptions
 from aacsel.scoring.metrics.base import Captions, RowMetric
 from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.support import hub
 from aacsel.support.devices import metric_device
-
-if TYPE_CHECKING:
-    from aacsel.builtin.aac_metrics import BertScoreOptions
 
 THEIR_KEYS = {
     "bert_score": "bert_score.f1",

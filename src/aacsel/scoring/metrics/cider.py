@@ -6,20 +6,17 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aacsel.api import AacselError, Caption
+from aacsel.builtin.metrics import CiderOptions, Corpus
 from aacsel.data.captions import read_references
 from aacsel.scoring import ngrams
 from aacsel.scoring.metrics.base import Captions, RowMetric
 from aacsel.scoring.ngrams import ClipNGrams, Floats, Indices, NGrams, Tokens
 from aacsel.scoring.tokenizer import prepare
 from aacsel.support.spelling import setting
-
-if TYPE_CHECKING:
-    from aacsel.builtin.metrics import CiderOptions, Corpus
 
 LENGTH_SIGMA = 6.0
 _PAIRS_AT_ONCE = 20_000

@@ -7,11 +7,12 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from aacsel.api import AacselError, Audio, Clip
+from aacsel.builtin.metrics import ClapOptions
 from aacsel.data.audio import audio_of
 from aacsel.data.split import Split
 from aacsel.scoring.metrics.base import Captions, RowMetric, Vectors, cached_vectors
@@ -20,9 +21,6 @@ from aacsel.support import hub, progress
 from aacsel.support.cache import Cache, digest, files_digest
 from aacsel.support.devices import metric_device
 from aacsel.support.settings import counted
-
-if TYPE_CHECKING:
-    from aacsel.builtin.metrics import ClapOptions
 
 log = logging.getLogger(__name__)
 

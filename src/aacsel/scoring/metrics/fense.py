@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from aacsel.builtin.metrics import SentenceOptions
 from aacsel.scoring.metrics.base import Captions, RowMetric
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.ngrams import Floats, Indices
 from aacsel.scoring.tokenizer import has_words
 from aacsel.support.cache import digest
-
-if TYPE_CHECKING:
-    from aacsel.builtin.metrics import SentenceOptions
 
 _CAPTIONS_AT_ONCE = 16_384
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+from pathlib import Path
 
 from aacsel.api import AacselError
 from aacsel.scoring import aac_metrics_bridge
@@ -50,7 +51,7 @@ def examine_java() -> tuple[str | None, str]:
     except (OSError, subprocess.SubprocessError):
         return f"{java} does not start: {jvm.INSTALL_JAVA}.", ""
     version = jvm.major_version(banner.decode(errors="replace"))
-    return jvm.age_problem(java, version), f"Java {version or '(version unknown)'} at {java}"
+    return jvm.age_problem(Path(java), version), f"Java {version or '(version unknown)'} at {java}"
 
 
 def _examine_cache() -> tuple[str | None, str]:

@@ -7,12 +7,12 @@ import queue
 import re
 import shutil
 import subprocess
-import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import IO
 
 from aacsel.api import AacselError
@@ -48,15 +48,17 @@ def find_java() -> Path | None:
     home = os.environ.get("JAVA_HOME")
     found = [home and shutil.which("java", path=Path(home, "bin")), shutil.which("java")]
     paths = [Path(java) for java in found if java]
-    return min(
-        paths, key=lambda java: bool(age_problem(java, _declared_version(java))), default=None
-    )
+    return min(paths, key=lambda java: bool(age_problem(java)), default=None)
 
 
-def age_problem(java: object, version: int | None) -> str | None:
-    return (
-        f"{java} is Java {version}: {INSTALL_JAVA}." if version and version < OLDEST_JAVA else None
-    )
+def age_problem(java: Path, version: int | None = None) -> str | None:
+    """Unless the `version` is known, the runtime's `release` file tells. A launcher has none."""
+    home = java.resolve().parent.parent
+    with suppress(OSError):
+        release = (home.parent if home.name == "jre" else home) / "release"
+        version = version or major_version(release.read_text(encoding="utf-8", errors="replace"))
+    is_old = version and version < OLDEST_JAVA
+    return f"{java} is Java {version}: {INSTALL_JAVA}." if is_old else None
 
 
 def major_version(text: str) -> int | None:
@@ -65,22 +67,9 @@ def major_version(text: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _declared_version(java: Path) -> int | None:
-    """The version in the runtime's `release` file. A launcher script has none."""
-    home = java.resolve().parent.parent
-    if home.name == "jre":
-        home = home.parent
-    try:
-        return major_version((home / "release").read_text(encoding="utf-8", errors="replace"))
-    except OSError:
-        return None
-
-
 def java_problem() -> str | None:
     java = find_java()
-    if java is None:
-        return f"Java is not on PATH or in JAVA_HOME: {INSTALL_JAVA}."
-    return age_problem(java, _declared_version(java))
+    return age_problem(java) if java else f"Java is not on PATH or in JAVA_HOME: {INSTALL_JAVA}."
 
 
 def java_command(jar: Path, main_class: str, options: Sequence[str] = ()) -> list[str]:
@@ -105,7 +94,8 @@ class Worker:
         # Until every answer is read the process is out of step, and no later call may reuse it.
         self._process = None
         try:
-            process.send([_encode(verb, request) for request in requests])
+            # On a thread, since a stuck worker stops reading and the write would block.
+            Thread(target=_write, args=(process.input, verb, requests), daemon=True).start()
             with progress.task(description, len(requests)) as advance:
                 for request in requests:
                     yield self._receive(process, request)
@@ -140,28 +130,18 @@ class _Process:
             cause = f"{command[0]} cannot be run ({error.strerror})"
             raise AacselError(f"{cause}: {INSTALL_JAVA}.") from error
         assert popen.stdin and popen.stdout
-        self._input = popen.stdin
+        self.input = popen.stdin
         self.answers: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self.messages: deque[str] = deque(maxlen=20)
         self.owner = os.getpid()
         self.end = weakref.finalize(self, _end, popen, self.owner)
-        output = (popen.stdout, self.answers, self.messages)
-        threading.Thread(target=_read, args=output, daemon=True).start()
-
-    def send(self, lines: list[bytes]) -> None:
-        # On a thread, since a stuck worker stops reading and the write would block.
-        threading.Thread(target=_write, args=(self._input, lines), daemon=True).start()
+        Thread(target=_read, args=(popen.stdout, self.answers, self.messages), daemon=True).start()
 
 
-def _encode(verb: str, fields: Sequence[str]) -> bytes:
-    line = "\t".join([verb, *(_FRAMING.sub(" ", field) for field in fields)])
-    return line.encode(errors="replace") + b"\n"
-
-
-def _write(stream: IO[bytes], lines: list[bytes]) -> None:
-    # A worker that has gone is reported by the reading side.
-    with suppress(OSError, ValueError):
-        stream.writelines(lines)
+def _write(stream: IO[bytes], verb: str, requests: Sequence[Sequence[str]]) -> None:
+    lines = ("\t".join([verb, *(_FRAMING.sub(" ", text) for text in one)]) for one in requests)
+    with suppress(OSError, ValueError):  # A worker that has gone is reported by the reading side.
+        stream.writelines(f"{line}\n".encode(errors="replace") for line in lines)
         stream.flush()
 
 

@@ -42,30 +42,28 @@ def install(folder: Path | None, *, download: bool) -> list[str]:
     """From `folder`, else Hugging Face's cache or site. Returns the places that were filled."""
     if problem() is None:
         return []
-    source = (folder and _copy_in(folder)) or sentence_files.cached_snapshot(
-        OFFICIAL_SENTENCE_MODEL
-    )
-    target = sentence_files.set_up_folder()
+    name, target = OFFICIAL_SENTENCE_MODEL, sentence_files.set_up_folder()
+    source = (folder and _copy_in(folder, target)) or sentence_files.cached_snapshot(name)
     if source is None and not download:
         raise AacselError(
             f"FENSE's sentence model is not on this machine. Run `aacsel setup sbert --from "
             f"FOLDER` on a folder that holds {target.name}, or allow downloads."
         )
-    source = source or sentence_files.download(OFFICIAL_SENTENCE_MODEL)
-    names = [file.relative_to(source) for file in sentence_files.files_in(source)]
+    source = source or sentence_files.download(name)
+    files = [file.relative_to(source) for file in sentence_files.files_in(source)]
     model = SentenceModel(source)
     _require_official(model)
     with writing(), tempfile.TemporaryDirectory(prefix=".", dir=parts_folder()) as scratch:
         copy = Path(scratch, "copy")
-        for name in names:
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, copy / name)
+        for file in files:
+            (copy / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / file, copy / file)
         (copy / _RECORD).write_text(model.identity, encoding="ascii")
         target.parent.mkdir(exist_ok=True)
         if target.exists():
             target.rename(Path(scratch, "damaged"))
         copy.rename(target)
-    return [(target / name).relative_to(parts_folder()).as_posix() for name in names]
+    return [(target / file).relative_to(parts_folder()).as_posix() for file in files]
 
 
 def _require_official(model: SentenceModel) -> None:
@@ -83,9 +81,8 @@ def _require_official(model: SentenceModel) -> None:
             )
 
 
-def _copy_in(folder: Path) -> Path | None:
+def _copy_in(folder: Path, target: Path) -> Path | None:
     """A folder of the model's name at any depth, or its snapshot in a Hugging Face cache."""
-    target = sentence_files.set_up_folder()
     for config in sorted(folder.resolve().rglob("modules.json")):
         found = config.parent
         named = found.parents[1] if found.parent.name == "snapshots" else found

@@ -126,12 +126,21 @@ def _dropped(text: str) -> str:
     return ""
 
 
-_Table = list[tuple[str, Callable[[str], str]]]
-
-
-def _words_and_clitics() -> _Table:
+@cache
+def rules() -> list[tuple[re.Pattern[str], Callable[[str], str]]]:
+    """Each with what spells its token. Compiled on first use, as plain captions need none."""
     fused = "|".join(f"{word[:3]}(?={word[3:]})" for word in sorted(FUSED))
-    return [
+    strong = f"{_any_of(ABBREVIATIONS)}|{_capitalised(CAPITALISED_ABBREVIATIONS)}"
+    file_name = rf"{_WORD_PART}+(?:\.{_WORD_PART}+)*\.{_any_of(FILE_EXTENSIONS)}"
+    area_code = r"\([0-9]{2,3}\) ?|\+{0,2}(?:[0-9]{2,4}[- ])?[0-9]{2,4}[- ]"
+    attribute = f""" +{_TAG_NAME}(?: *= *(?:"[^"]*"|'[^']*'))?"""
+    www = rf"(?i:www)\.(?:[^{_NEVER_IN_ADDRESS}{{}}.,!?]+\.)+[A-Za-z]{{2,4}}"
+    site = rf"(?:[^{_NEVER_IN_ADDRESS}{{}}!?$'`,-_]+\.)+(?i:com|net|org|edu)"
+    mail_part = f"[^{_NEVER_IN_ADDRESS}{{}}.]+"
+    mail = rf"{_ASCII_ALNUM}[^{_NEVER_IN_ADDRESS}{{}}]*@{mail_part}(?:\.{mail_part})*"
+    symbols = re.escape("".join([*_BRACKETS, *kinds.SPELLINGS]))
+    table: list[tuple[str, Callable[[str], str]]] = [
+        # Words and clitics
         (f"(?i:({fused})(?:not|na|ta|me))", str),
         ("(?i:('t)(?:is|was))", str),
         (f"({_WORD}){_CLITIC}", _word),
@@ -149,12 +158,7 @@ def _words_and_clitics() -> _Table:
         ("(')[A-Za-z][^ ]", _dropped),
         (f"{_CLITIC}|{_NOT}", _quotes),
         (f"{_APOSTROPHE}[nN]", str),
-    ]
-
-
-def _abbreviations() -> _Table:
-    strong = f"{_any_of(ABBREVIATIONS)}|{_capitalised(CAPITALISED_ABBREVIATIONS)}"
-    return [
+        # Abbreviations
         (rf"((?:{strong})\.).{{0,2}}", str),
         (rf"([A-Za-z])\. {_capitalised(SENTENCE_OPENERS)} ", str),
         (rf"(?:{_INITIALS}|{_any_of(TITLES)}|[A-Za-z])\.", str),
@@ -164,13 +168,7 @@ def _abbreviations() -> _Table:
             (rf"({stem}\.)[,;:、]", _word)
             for stem in (_WORD, _COMPOUND, _DOTTED_COMPOUND, _CAPITALS)
         ],
-    ]
-
-
-def _compounds_and_numbers() -> _Table:
-    file_name = rf"{_WORD_PART}+(?:\.{_WORD_PART}+)*\.{_any_of(FILE_EXTENSIONS)}"
-    area_code = r"\([0-9]{2,3}\) ?|\+{0,2}(?:[0-9]{2,4}[- ])?[0-9]{2,4}[- ]"
-    return [
+        # Compounds and numbers
         (_COMPOUND, str),
         (_DOTTED_COMPOUND, _word),
         (rf"{_SLASHED_PART}(?:\\?/{_SLASHED_PART}){{1,2}}", str),
@@ -182,16 +180,7 @@ def _compounds_and_numbers() -> _Table:
         (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
         (f"(?:{area_code})[0-9]{{3,4}}[- ]?[0-9]{{3,5}}", _parentheses),
         (f"[⁺⁻₊₋]?(?:{kinds.SUPERSCRIPT}+|{kinds.SUBSCRIPT}+)", str),
-    ]
-
-
-def _web() -> _Table:
-    attribute = f""" +{_TAG_NAME}(?: *= *(?:"[^"]*"|'[^']*'))?"""
-    www = rf"(?i:www)\.(?:[^{_NEVER_IN_ADDRESS}{{}}.,!?]+\.)+[A-Za-z]{{2,4}}"
-    site = rf"(?:[^{_NEVER_IN_ADDRESS}{{}}!?$'`,-_]+\.)+(?i:com|net|org|edu)"
-    mail_part = f"[^{_NEVER_IN_ADDRESS}{{}}.]+"
-    mail = rf"{_ASCII_ALNUM}[^{_NEVER_IN_ADDRESS}{{}}]*@{mail_part}(?:\.{mail_part})*"
-    return [
+        # The web
         (f"<(?:[!?][A-Za-z-][^>]*|{_TAG_NAME}(?:{attribute})* */?|/{_TAG_NAME}) *>", _unbroken),
         (f"(?i:https?)://[^{_NEVER_IN_ADDRESS}{{}}]+[^{_NEVER_IN_ADDRESS}{{}}.,!?-]", str),
         *[(f"{host}(?:/{_PATH})?", str) for host in (www, site)],
@@ -200,12 +189,7 @@ def _web() -> _Table:
         (_any_of(_ENTITIES), lambda text: _ENTITIES[text.lower()]),
         (r"([<>]?[:;=][-o*']?[()DPdpO\\{@|\[\]])[^A-Za-z0-9]", _parentheses),
         (rf"{_EYE}_{_EYE}|\((?:{_EYE}[_.]?{_EYE}|[\^x=~<>']-[\^x=~<>'`])\)", _parentheses),
-    ]
-
-
-def _punctuation() -> _Table:
-    symbols = re.escape("".join([*_BRACKETS, *kinds.SPELLINGS]))
-    return [
+        # Punctuation
         (r"\.{3,5}|\.(?: \.){2,4}|''|\"", _dropped),
         (f"[`„‚‟{''.join(kinds.QUOTES)}]{{1,2}}", _quotes),
         (r"-{5,}|[!?]+|\*+|(?:\\\*){1,3}|_+|#+|@+|<<|>>", str),
@@ -214,10 +198,4 @@ def _punctuation() -> _Table:
         (f"[!-~⁄⁺⁻₊₋、{kinds.SYMBOL}]", str),
         (".", _dropped),
     ]
-
-
-@cache
-def rules() -> list[tuple[re.Pattern[str], Callable[[str], str]]]:
-    """Each with what spells its token. Compiled on first use, as plain captions need none."""
-    tables = (_words_and_clitics, _abbreviations, _compounds_and_numbers, _web, _punctuation)
-    return [(re.compile(pattern), spell) for table in tables for pattern, spell in table()]
+    return [(re.compile(pattern), spell) for pattern, spell in table]

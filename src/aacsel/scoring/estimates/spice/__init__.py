@@ -133,8 +133,6 @@ def _merge(concepts: list[Concept], senses: Senses, probability: float) -> Conce
 def _matches(concepts: list[Concept], others: list[Concept]) -> float:
     total = 0.0
     for concept in concepts:
-        probabilities = [
-            other.probability for other in others if not other.senses.isdisjoint(concept.senses)
-        ]
-        total += concept.probability * max(probabilities, default=0.0)
+        alike = [one.probability for one in others if not one.senses.isdisjoint(concept.senses)]
+        total += concept.probability * max(alike, default=0.0)
     return total

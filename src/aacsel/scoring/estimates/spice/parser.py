@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ class Parser:
         self._links = unpack_lines(arrays["link_names"])
         rows = map(str.split, unpack_lines(arrays["lemmas"]))
         self._lemmas = {word: lemmas for word, *lemmas in rows}
-        self._known: dict[str, tuple[list[int], list[str]]] = {}
+        self._describe = cache(self._description)
 
     def parse(self, captions: Iterable[Tokens]) -> dict[Tokens, Tuples]:
         parsed = {tokens: Tuples([], [], []) for tokens in captions}
@@ -66,39 +67,31 @@ class Parser:
                 self._collect(scores, lemma_table[words, scores.reading.argmax(-1)], results)
         return parsed
 
-    def _describe(self, word: str) -> tuple[list[int], list[str]]:
+    def _description(self, word: str) -> tuple[list[int], list[str]]:
         """The word's feature rows, and its lemma under each reading."""
-        if word not in self._known:
-            wordnet = self._wordnet
-            self._known[word] = (
-                [self._features.get(name, 0) for name in word_features(word, wordnet)],
-                self._lemmas.get(word) or [regular_lemma(word, way, wordnet) for way in READINGS],
-            )
-        return self._known[word]
+        rows = [self._features.get(name, 0) for name in word_features(word, self._wordnet)]
+        regular = (regular_lemma(word, reading, self._wordnet) for reading in READINGS)
+        return rows, self._lemmas.get(word) or list(regular)
 
     def _collect(
         self, scores: Scores, lemmas: NDArray[np.object_], results: Sequence[Tuples]
     ) -> None:
-        (caption, word), probabilities = _likely(scores.is_object)
-        for row, found in zip(
-            caption.tolist(), zip(lemmas[caption, word], probabilities, strict=True), strict=True
-        ):
-            results[row].objects.append(found)
+        (rows, word), chances = _likely(scores.is_object)
+        for row, name, chance in zip(rows, lemmas[rows, word], chances, strict=True):
+            results[row].objects.append((name, chance))
 
-        (caption, word, other), probabilities = _likely(scores.attribute)
-        attributes = zip(lemmas[caption, word], lemmas[caption, other], probabilities, strict=True)
-        for row, attribute in zip(caption.tolist(), attributes, strict=True):
+        (rows, word, other), chances = _likely(scores.attribute)
+        attributes = zip(lemmas[rows, word], lemmas[rows, other], chances, strict=True)
+        for row, attribute in zip(rows.tolist(), attributes, strict=True):
             results[row].attributes.append(attribute)
 
-        (caption, word, other), probabilities = _likely(scores.relation)
-        verb = scores.verb[caption, other].argmax(-1)
-        verbs = np.where(verb == other, "", lemmas[caption, verb])
-        links = self._network.links(scores.states[caption, other]).argmax(-1).tolist()
+        (rows, word, other), chances = _likely(scores.relation)
+        verb = scores.verb[rows, other].argmax(-1)
+        verbs = np.where(verb == other, "", lemmas[rows, verb])
+        links = self._network.links(scores.states[rows, other]).argmax(-1).tolist()
         predicates = [f"{v} {self._links[k]}".strip() for v, k in zip(verbs, links, strict=True)]
-        relations = zip(
-            lemmas[caption, word], lemmas[caption, other], predicates, probabilities, strict=True
-        )
-        for row, relation in zip(caption.tolist(), relations, strict=True):
+        relations = zip(lemmas[rows, word], lemmas[rows, other], predicates, chances, strict=True)
+        for row, relation in zip(rows.tolist(), relations, strict=True):
             results[row].relations.append(relation)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from aacsel.scoring.estimates.arrays import Arrays, unpack_lines
 
 NOUN, VERB, ADJECTIVE, ADVERB = 1, 2, 4, 8
@@ -26,11 +28,9 @@ class WordNet:
         self._counts = arrays["sense_counts"].tobytes()
         self._ends = arrays["sense_counts"].cumsum(dtype=int)
         self._synsets = arrays["synsets"]
-        self._irregular: dict[str, list[str]] = {}
-        for line in unpack_lines(arrays["irregular"]):
-            word, *bases = line.split()
-            self._irregular[word] = bases
-        self._senses: dict[str, frozenset[int | str]] = {}
+        lines = map(str.split, unpack_lines(arrays["irregular"]))
+        self._irregular = {word: bases for word, *bases in lines}
+        self.senses = cache(self._senses)
 
     def parts(self, word: str) -> int:
         """The sum of the parts of speech under which the word is listed."""
@@ -44,16 +44,14 @@ class WordNet:
                 return base
         return self._detach(word, part, listed_as=part)
 
-    def senses(self, word: str) -> frozenset[int | str]:
+    def _senses(self, word: str) -> frozenset[int | str]:
         """The word itself, its synsets and those of its stem. Words that share any are synonyms."""
-        if word not in self._senses:
-            senses: list[int | str] = [word]
-            for form in (word, *self._stems(word)):
-                if (row := self._rows.get(form)) is not None:
-                    end = self._ends[row]
-                    senses += self._synsets[end - self._counts[row] : end].tolist()
-            self._senses[word] = frozenset(senses)
-        return self._senses[word]
+        senses: list[int | str] = [word]
+        for form in (word, *self._stems(word)):
+            if (row := self._rows.get(form)) is not None:
+                end = self._ends[row]
+                senses += self._synsets[end - self._counts[row] : end].tolist()
+        return frozenset(senses)
 
     def _stems(self, word: str) -> list[str]:
         if word in self._irregular:
