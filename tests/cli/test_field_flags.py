@@ -85,12 +85,10 @@ def test_the_other_commands_take_the_flags(cli, files):
     assert {clip["name"] for clip in preview["clips"]} == set(SAID)
 
 
-def test_init_finds_a_file_without_an_extension(cli, files):
+def test_init_reads_a_file_without_an_extension_if_it_is_named(cli, files):
     Path("decoded").write_text("".join(f"{clip}\t{text}\n" for clip, text in SAID.items()))
-    Path("LICENSE").write_text("Anyone may use this.\nNo warranty is given.\n")
-    found = cli("init", "--json").json
-    assert "decoded" in [model["name"] for model in found["models"]]
-    assert {"path": "LICENSE", "reason": "not a caption file"} in found["skipped"]
+    assert "Skipped decoded: not named as a caption file" in cli("init", "-o", "-").err
+    assert "[models.decoded]" in cli("init", ".", "decoded", "-o", "-").out
 
 
 def test_select_and_its_project_read_a_failed_run_as_one(cli, files):

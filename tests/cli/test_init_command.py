@@ -306,11 +306,9 @@ def test_references_are_used_when_the_systems_lack_a_few_of_their_clips(cli):
         references(f"{split}.csv", split)
         system(f"a_{split}.csv", split, count=6 if split == "val" else 5)
         system(f"b_{split}.csv", split, count=6 if split == "val" else 5)
-    outcome = cli("init", "--json")
+    cli("init")
     assert splits() == {"validation": "val.csv", "test": "test.csv"}
-    assert outcome.json["data"]["test"]["missing"] == ["test5.wav"]
-    assert "lack 1 of 6 clips: 'test5.wav'" in outcome.err
-    assert cli("select", "--ensemble", "all", "-o", "out.csv").code == 0
+    assert "5 shared clips of 6" in cli("select", "--ensemble", "all", "-o", "out.csv").err
     assert len(Path("out.csv").read_text().splitlines()) == 1 + 5
 
 

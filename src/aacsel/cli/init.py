@@ -53,26 +53,17 @@ def init(
     if as_json:
         print_json(found)
     elif not printed:
-        splits = [[n, s["clips"], s["references"], s["audio"]] for n, s in found["data"].items()]
-        models = [
-            [
-                one["name"],
-                one["rl"] and "yes",
-                *map(one["predictions"].get, found["data"]),
-                one["path"],
-            ]
-            for one in found["models"]
-        ]
+        data, models = found["data"], found["models"]
+        splits = [[name, *map(_cell, split.values())] for name, split in data.items()]
+        rows = [[m["name"], m["rl"], *map(m["predictions"].get, data), m["path"]] for m in models]
+        headers = ["Model", "RL", *map(str.title, data), "Folder"]
         is_usual = Path(found["path"]).resolve() == Path("ensembles.toml").resolve()
         config = "" if is_usual else f" --config {shlex.quote(found['path'])}"
         blocks: list[Block] = [f"Wrote {found['path']}, with {counted(len(models), 'model')}."]
-        blocks += _table(["Split", "Clips", "References", "Audio"], splits)
-        blocks += _table(["Model", "RL", *map(str.title, found["data"]), "Folder"], models)
+        blocks += [Table(["Split", "Clips", "References", "Audio"], splits, range(4))] * bool(data)
+        blocks.append(Table(headers, [[*map(_cell, row)] for row in rows], range(len(headers))))
         show([*blocks, f"Next: aacsel report{config}"])
 
 
-def _table(headers: list[str], rows: list[list[object]]) -> list[Table]:
-    """Without its empty columns."""
-    filled = [i for i in range(len(headers)) if any(row[i] for row in rows)]
-    cells = [[str(row[i] or "-") for i in filled] for row in rows]
-    return [Table([headers[i] for i in filled], cells, range(len(filled)))] if rows else []
+def _cell(value: object) -> str:
+    return "yes" if value is True else str(value or "-")

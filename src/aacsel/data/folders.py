@@ -23,7 +23,7 @@ _OTHER_FORMATS = """8svx aifc avr bwf htk iff ircam mat mat4 mat5 mp1 mp2 mpc mp
 _USUAL_SUFFIXES = frozenset(f".{name}" for name in _USUAL_FORMATS.split())
 AUDIO_SUFFIXES = _USUAL_SUFFIXES.union(f".{name}" for name in _OTHER_FORMATS.split())
 MAX_FILES = 5_000_000
-_HIDDEN, _MOST_NAMED = "hidden", 20
+HIDDEN, _MOST_NAMED = "hidden", 20
 
 
 def folded(name: str) -> str:
@@ -110,7 +110,7 @@ class Listing:
     def _add(self, name: str, entry: os.DirEntry[str]) -> None:
         # The methods of Path and DirEntry raise for a link to itself, or to somewhere closed.
         if entry.name.startswith("."):
-            self.left_out[_HIDDEN].append(name)
+            self.left_out[HIDDEN].append(name)
         elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry):  # noqa: PTH113
             self.files[name] = self.root / name
         elif not os.path.isdir(entry):  # noqa: PTH112
@@ -132,7 +132,7 @@ class Listing:
         used = {file for clip in clips for file in (clip.audio, clip.features)}
         others = [name for name, path in self.files.items() if path not in used]
         for cause, names in {"not named as audio is": others, **self.left_out}.items():
-            level = logging.INFO if cause == _HIDDEN else logging.WARNING
+            level = logging.INFO if cause == HIDDEN else logging.WARNING
             _say_left_out(sorted(names), f"of {self.root}, as {cause}", level)
 
 

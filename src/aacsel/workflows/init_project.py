@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ import tomlkit
 from aacsel.api import AacselError
 from aacsel.data.fields import FieldNames
 from aacsel.data.folders import Listing
-from aacsel.data.matching import examples
 from aacsel.data.path_words import name_key, spelling_free, system_parts, whole_words
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.project_file import PROJECT_FILE, PROJECT_FORMAT
@@ -37,18 +36,15 @@ _NO_RL = re.compile(r"(?<![a-z])(no|non|not|wo|without|pre|before)[\W_]*(rl|scst
 @dataclass
 class System:
     name: str
-    files: dict[str | None, Found] = field(default_factory=dict)
-    """Its captions by split, and its model's folder under None."""
+    files: dict[str, Found] = field(default_factory=dict)
+    """Its captions, by split."""
+    folder: Path | None = None
     rl: bool | None = None
     """What the user or its files say."""
 
     @property
     def seems_rl(self) -> bool:
         return self.rl is None and bool(_RL.search(self.name)) and not _NO_RL.search(self.name)
-
-    @property
-    def predictions(self) -> dict[str, str]:
-        return {split: str(file.path) for split, file in self.files.items() if split}
 
 
 @dataclass(frozen=True)
@@ -65,23 +61,21 @@ class Draft:
 
     def to_json(self) -> dict[str, Any]:
         data = {
-            name: {"clips": len(own.clips), "references": _text(own.references)}
-            | {"audio": _text(own.audio), **({"missing": own.missing} if own.missing else {})}
-            for name, own in self.data.items()
+            name: {
+                "clips": len(g.clips),
+                "references": _text(g.references),
+                "audio": _text(g.audio),
+            }
+            for name, g in self.data.items()
         }
         models = [
-            {"name": one.name, "path": _text(one.files.get(None)), "rl": one.rl or one.seems_rl}
-            | {"predictions": one.predictions}
+            {"name": one.name, "path": _text(one.folder), "rl": one.rl or one.seems_rl}
+            | {"predictions": {split: _text(file) for split, file in one.files.items()}}
             for one in self.models
         ]
         skipped = [{"path": str(path), "reason": why} for path, why in self.skipped.items()]
-        return {
-            "format": 1,
-            "path": str(self.path),
-            "data": data,
-            "models": models,
-            "skipped": skipped,
-        }
+        found = {"data": data, "models": models, "skipped": skipped}
+        return {"format": 1, "path": str(self.path), **found}
 
     def toml(self) -> str:
         lines = ["# Written by `aacsel init`. Paths are relative to this file."]
@@ -89,26 +83,21 @@ class Draft:
         lines += [] if self.has_references else ['# validation = "references.csv"']
         for name, group in self.data.items():
             if (own := group.references) and (group.audio or own.fields.given):
-                pairs = self._pairs(
-                    {"path": own.path, "audio": group.audio, **own.fields.to_table()}
-                )
-                lines.append(f"{name} = {{ {', '.join(pairs)} }}")
+                table = {"path": own.path, "audio": group.audio, **own.fields.to_table()}
+                lines.append(f"{name} = {{ {', '.join(self._pairs(table))} }}")
             else:
                 lines += self._pairs({name: own.path if own else group.audio})
-        if any(group.share(file) < 1 for group in self.data.values() for file in group.systems):
-            lines.append("overlap = true # use the clips that every model has")
+        if any(share < 1 for group in self.data.values() for share in group.systems.values()):
+            lines.append("overlap = true # some files lack clips, so use those that all have")
         for model in self.models:
             lines += ["", f"[models.{tomlkit.key(model.name).as_string()}]"]
             if model.seems_rl:
                 lines.append("rl = true # guessed from its name")
-            elif model.rl or model.predictions:  # One that is yet to be trained will record it.
+            elif model.rl or model.files:  # One that is yet to be trained will record it.
                 lines.append(f"rl = {'true' if model.rl else 'false'}")
-            table: dict[str, object] = {}
+            table = {"path": model.folder}
             for split, file in model.files.items():
-                table |= {
-                    **file.fields.to_table(),
-                    f"predictions.{split}" if split else "path": file.path,
-                }
+                table |= {**file.fields.to_table(), f"predictions.{split}": file.path}
             lines += self._pairs(table)
         for strategy in ("all", "greedy")[: 1 + self.has_references]:
             if len(self.models) > 1 and all(model.name != strategy for model in self.models):
@@ -125,10 +114,10 @@ class Draft:
 
     def _relative(self, path: Path) -> str:
         base = self.path.parent.resolve()
-        if not path.absolute().is_relative_to(base) or ".." in path.parts:
-            path = path.resolve()
-        # What shares no folder with the project would not move with it either.
-        if not path.absolute().is_relative_to(Path(*base.parts[:2])):
+        # A link within the project moves with it. Elsewhere, `..` would lead astray after one.
+        is_inside = path.absolute().is_relative_to(base) and ".." not in path.parts
+        path = path.absolute() if is_inside else path.resolve()
+        if path.parts[:2] != base.parts[:2]:  # It shares no folder that could move.
             return path.as_posix()
         relative = Path(os.path.relpath(path, base)).as_posix()
         return f"./{relative}" if relative.startswith("~") else relative
@@ -164,16 +153,14 @@ def init_project(
     roots = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
     fields = FieldNames.of(name_field, caption_field, reference_field)
     named = [*roots, *(Path(path) for path in (refs, test) if path is not None)]
-    survey = Survey(named, fields.for_predictions(refs), output)
-    for root in roots:
-        survey.add(root)
-    given = {}
+    survey, given = Survey(named, fields.for_predictions(refs)), {}
+    survey.look_through(roots, output)
     if refs is not None:
-        given[VALIDATION] = replace(survey.found(Path(refs)), fields=fields).as_references()
-    if test is not None and Path(test).is_dir():
-        given[TEST] = replace(survey.found(Path(test)), clips=Listing(Path(test)).audio)
+        given[VALIDATION] = survey.found(Path(refs), fields=fields).as_references()
+    if test is not None and (test := Path(test)).is_dir():
+        given[TEST] = survey.found(test, clips=Listing(test).audio)
     elif test is not None:
-        given[TEST] = survey.read(Path(test))
+        given[TEST] = survey.read(test)
 
     data = survey.splits(given)
     if not (models := _systems(data, survey)):
@@ -182,19 +169,23 @@ def init_project(
     for pattern in settings.convert(tuple[str, ...], rl, "rl"):
         for model in _matching(models, pattern):
             model.rl = True
-    used = [file for model in models for file in model.files.values()]
-    used += [group.references for group in data.values() if group.references]
-    paths_used = {
-        path.resolve()
-        for path in (*(f.path for f in used), *(g.audio for g in data.values()))
-        if path
-    }
+    used = [file.path for model in models for file in model.files.values()]
+    used += [group.references.path for group in data.values() if group.references]
+    used = [path.resolve() for path in (*used, *(g.audio for g in data.values() if g.audio))]
     for file in (*survey.files, *survey.audio):
-        if file.path.resolve() not in paths_used:
+        if file.path.resolve() not in used:
             survey.skipped.setdefault(file.path, _why_unused(file, data))
     draft = Draft(output, data, models, survey.skipped)
     write_text(output, draft.toml())
-    _warn(draft)
+    for path, why in list(draft.skipped.items())[:_SKIPS_NAMED]:
+        log.warning("Skipped %s: %s.", path, why)
+    if len(draft.skipped) > _SKIPS_NAMED:
+        log.warning("Skipped %d in all. The file lists them.", len(draft.skipped))
+    if not draft.has_references:
+        lack = "Found no references, and scores need them. Name them"
+        if TEST in data and (own := data[TEST].references):
+            lack = f"{own.path} is a test, so no ensemble is chosen on it. To cross-fit, name it"
+        log.warning("%s with %s and %s.", lack, setting("refs"), setting("force", True))
     return draft
 
 
@@ -219,66 +210,38 @@ def _named(files: Sequence[Found], folders: Sequence[Found] = ()) -> dict[str, F
 
 def _systems(data: Mapping[str, Group], survey: Survey) -> list[System]:
     found: dict[str, System] = {}
-    for split, files in ((None, survey.models), *((s, data[s].systems) for s in data)):
+    for split, files in (("", survey.models), *((s, list(data[s].systems)) for s in data)):
         for name, file in _named(files, survey.models if split else ()).items():
-            (system := found.setdefault(name_key(name), System(name))).files[split] = file
+            system = found.setdefault(
+                name_key(name), System(name, {}, None if split else file.path)
+            )
+            system.files |= {split: file} if split else {}
             if system.rl is None and isinstance(file.rl, bool):
                 system.rl = file.rl
     # One model without a validation score would keep every strategy from ranking the pool.
-    scored_by = (
-        {VALIDATION, None} if VALIDATION in data and data[VALIDATION].audio else {VALIDATION}
-    )
-    kept = [one for one in found.values() if scored_by & one.files.keys()] or list(found.values())
+    has_audio = VALIDATION in data and data[VALIDATION].audio
+    kept = [one for one in found.values() if VALIDATION in one.files or (has_audio and one.folder)]
     for system in found.values():
-        if system not in kept:
+        paths = [file.path for file in system.files.values()]
+        if kept and system not in kept:
             why = f"no validation captions are named {system.name!r}"
-            survey.skipped |= {file.path: why for file in system.files.values()}
-        words = [{*spelling_free(system_parts(system.files[s].parts))} for s in system.predictions]
+            survey.skipped |= dict.fromkeys(filter(None, (*paths, system.folder)), why)
+        words = [{*spelling_free(system_parts(file.parts))} for file in system.files.values()]
         if len(words) == 2 and words[0] - words[1] and words[1] - words[0]:
-            log.warning("Took %s and %s for one system.", *system.predictions.values())
-    return sorted(kept, key=lambda system: system.name)
+            log.warning("Took %s and %s for one system.", *paths)
+    return sorted(kept or found.values(), key=lambda system: system.name)
 
 
 def _matching(models: Sequence[System], pattern: str) -> list[System]:
-    """Those with that name or file, or else those whose names fit it as a pattern."""
-    exact = [
-        model
-        for model in models
-        for path in (file.path for file in model.files.values())
-        if pattern in (model.name, str(path), path.name, path.stem)
-    ]
-    if found := exact or [model for model in models if fnmatchcase(model.name, pattern)]:
-        return found
     names = [model.name for model in models]
+    if found := [m for m in models if pattern == m.name or fnmatchcase(m.name, pattern)]:
+        return found
     raise AacselError(f"{setting('rl')}: {settings.unknown('model', pattern, names)}")
 
 
 def _why_unused(file: Found, data: Mapping[str, Group]) -> str:
     kind = "captions" if file.is_system else "references" if file.references else "audio"
-    for split, group in data.items():
-        if file in group.files:
-            return (
-                f"further {kind}, for {len(file.clips)} clips where {split} has {len(group.clips)}"
-            )
+    for split, own in data.items():
+        if file in own.files:
+            return f"further {kind}, for {len(file.clips)} clips where {split} has {len(own.clips)}"
     return f"{kind} for {settings.counted(len(file.clips), 'other clip')}"
-
-
-def _warn(draft: Draft) -> None:
-    for path, why in list(draft.skipped.items())[:_SKIPS_NAMED]:
-        log.warning("Skipped %s: %s.", path, why)
-    if len(draft.skipped) > _SKIPS_NAMED:
-        log.warning("Skipped %d in all. The file lists them.", len(draft.skipped))
-    if not draft.has_references:
-        lack = "Found no references, and scores need them. Name them"
-        if TEST in draft.data and (test := draft.data[TEST].references):
-            lack = f"{test.path} is a test, so no ensemble is chosen on it. To cross-fit, name it"
-        log.warning("%s with %s and %s.", lack, setting("refs"), setting("force", True))
-    for split, group in draft.data.items():
-        if missing := group.missing:
-            lack = f"lack {len(missing)} of {len(group.clips)} clips: {examples(missing)}"
-            log.warning("The %s captions %s. The project uses the others.", split, lack)
-        sources = {split, None} if group.audio else {split}
-        if names := [model.name for model in draft.models if not sources & model.files.keys()]:
-            log.warning(
-                "Found no %s captions for %s, and no way to make them.", split, examples(names)
-            )

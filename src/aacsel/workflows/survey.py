@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from os.path import realpath
 from pathlib import Path
+from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.captions import References, read_predictions, read_reference_file
 from aacsel.data.fields import INFERRED, FieldNames
-from aacsel.data.folders import AUDIO_SUFFIXES
+from aacsel.data.folders import HIDDEN, Listing, is_audio_name
 from aacsel.data.layouts import read_table
 from aacsel.data.matching import match_names, mostly_match
 from aacsel.data.path_words import TRAINING, split_named, whole_words
@@ -24,9 +27,8 @@ from aacsel.support.spelling import setting
 from aacsel.training.runs import CHECKPOINTS, LOGS
 from aacsel.workflows.inputs import CAPTION_SUFFIXES
 
-MAX_FILES = 1_000_000
 _NEARLY_ALL = 0.9
-_MAX_BARE_BYTES = 16 * 2**20
+_IGNORED = ("__pycache__", "__MACOSX", "node_modules")
 _REFERENCES = whole_words("ref refs reference references gt gts groundtruth truth annotations")
 
 
@@ -67,7 +69,7 @@ class Group:
     """The files of one set of clips, which are those of the first."""
 
     files: list[Found]
-    is_given: bool = False
+    references: Found | None = None
     audio: Path | None = None
 
     @property
@@ -86,112 +88,87 @@ class Group:
         return len(match_names(file.clips, self.clips)) / max(len(self.clips), len(file.clips))
 
     @cached_property
-    def systems(self) -> list[Found]:
-        """A file far shorter than the rest is an unfinished run, and would cost them clips."""
+    def systems(self) -> dict[Found, float]:
+        """With their shares. A far shorter file is an unfinished run, and would cost them clips."""
         shares = {file: self.share(file) for file in self.files if file.is_system}
-        return [file for file in shares if shares[file] >= _NEARLY_ALL * max(shares.values())]
-
-    @cached_property
-    def missing(self) -> list[str]:
-        """The clips that some system lacks, which are left out for all."""
-        matched = [match_names(file.clips, self.clips) for file in self.systems]
-        return [clip for clip in self.clips if not all(clip in names for names in matched)]
-
-    @cached_property
-    def references(self) -> Found | None:
-        if self.is_given and self.files[0].references:
-            return self.files[0]
-        holders = [file for file in self.files if file.references]
-        plain = [file for file in holders if not file.is_system]
-        holders = [file for file in plain if file.is_named_references] or plain or holders
-        for other in holders[1:]:
-            if not all(agreeing_references(holders[0].references, other.references).values()):
-                raise AacselError(
-                    f"{holders[0].path} and {other.path} hold different references for the same "
-                    f"clips. Name the right one with {setting('refs')} or {setting('test')}."
-                )
-        return next(iter(holders), None)
+        return {f: own for f, own in shares.items() if own >= _NEARLY_ALL * max(shares.values())}
 
     def rank(self) -> tuple[bool, bool, bool, int]:
         has_references = any(file.references for file in self.files)
         return bool(self.systems), has_references, self.split == VALIDATION, len(self.systems)
 
 
+def _references_among(files: Sequence[Found]) -> Found | None:
+    holders = [file for file in files if file.references]
+    plain = [file for file in holders if not file.is_system]
+    holders = [file for file in plain if file.is_named_references] or plain or holders
+    for other in holders[1:]:
+        if not all(agreeing_references(holders[0].references, other.references).values()):
+            raise _two_references(holders[0], other, "different references for the same clips")
+    return next(iter(holders), None)
+
+
+def _two_references(one: Found, other: Found, what: str) -> AacselError:
+    fix = f"Name those for validation with {setting('refs')}, and any test with {setting('test')}."
+    return AacselError(f"{one.path} and {other.path} hold {what}. {fix}")
+
+
+def _is_model(folder: Path) -> bool:
+    return is_trained(folder) or (folder / RECIPE_FILE).is_file()
+
+
+def _may_hold_results(root: Path, name: Path) -> bool:
+    is_a_models = name.name in (CHECKPOINTS, LOGS) and _is_model(root / name.parent)
+    is_environment = os.access(root / name / "pyvenv.cfg", os.F_OK)
+    return not (is_a_models or is_environment or name.name in _IGNORED)
+
+
 class Survey:
-    def __init__(self, given: Sequence[Path], fields: FieldNames, output: Path) -> None:
+    def __init__(self, given: Sequence[Path], fields: FieldNames) -> None:
         self.files: list[Found] = []
         self.audio: list[Found] = []
         self.models: list[Found] = []
         self.skipped: dict[Path, str] = {}
-        self._fields, self._seen = fields, {os.path.realpath(output)}
+        self._fields = fields
         folders = [(path if path.is_dir() else path.parent).absolute() for path in given]
         shared = Path(os.path.commonpath([*map(os.path.normpath, folders)]))
         # As in `aacsel init runs/test`. A longer name, such as my-test, may be the whole project's.
         is_split = shared != Path.cwd() and shared.name.isalpha() and split_named(shared.name)
         self._base = shared.parent.parent if is_split else shared.parent
 
-    def found(self, path: Path) -> Found:
+    def found(self, path: Path, **known: Any) -> Found:
         *folders, name = Path(os.path.relpath(path, self._base)).parts or [""]
-        return Found(path, [*folders, name if path.is_dir() else path.stem])
+        return Found(path, [*folders, name if path.is_dir() else path.stem], **known)
 
-    def _is_new(self, path: Path) -> bool:
-        if (real := os.path.realpath(path)) in self._seen:
-            return False
-        self._seen.add(real)
-        if len(self._seen) > MAX_FILES:
-            raise AacselError(f"Found over {MAX_FILES:,} files. Name a folder with fewer.")
-        if is_unwritable := bool(re.search("[\ud800-\udfff]", str(path))):
-            self.skipped[path] = "its name is not valid Unicode. Rename it"
-        return not is_unwritable
-
-    def add(self, root: Path) -> None:
-        if not root.exists():
-            raise AacselError(f"{root}: no such file or folder. Check the path.")
-        if not root.is_dir():
-            return self._add_file(root, is_given=True)
-
-        def unreadable(error: OSError) -> None:
-            self.skipped[Path(error.filename)] = f"cannot be read ({error.strerror})"
-
-        for place, folders, names in os.walk(root, onerror=unreadable, followlinks=True):
-            if "pyvenv.cfg" in names or not self._is_new(folder := Path(place)):
-                folders.clear()
-                continue
-            names = sorted(name for name in names if not name.startswith("."))
-            audio = dict.fromkeys(n for n in names if Path(n).suffix.lower() in AUDIO_SUFFIXES)
-            if audio:
-                self.audio.append(Found(folder, self.found(folder).parts, audio))
-            ignored = {"__pycache__", "__MACOSX", "node_modules", *audio}
-            if (is_trained(folder) or RECIPE_FILE in names) and self._add_model(folder):
-                ignored |= {*MODEL_FILES, RECIPE_FILE, CHECKPOINTS, LOGS}
-            folders[:] = sorted(name for name in folders if name[0] != "." and name not in ignored)
-            for name in names:
-                if name not in ignored:
-                    self._add_file(folder / name)
-        return None
-
-    def _add_model(self, folder: Path) -> bool:
-        try:
-            rl = read_card(folder).get("rl") if is_trained(folder) else None
-        except AacselError:  # Another program's model.json.
-            return False
-        self.models.append(Found(folder, self.found(folder).parts, rl=rl))
-        return True
-
-    def _add_file(self, path: Path, is_given: bool = False) -> None:
-        if not self._is_new(path):
-            return
-        is_likely = is_given or path.suffix.lower() in CAPTION_SUFFIXES
-        self.skipped[path] = "not a caption file"
-        # Kaldi's `text` has no extension. Nor have programs and weights, but those are larger.
-        is_bare = not path.suffix and path.is_file() and path.stat().st_size <= _MAX_BARE_BYTES
-        if is_bare or (is_likely and path.is_file()):
+    def look_through(self, roots: Sequence[Path], output: Path) -> None:
+        paths: dict[str, Path] = {}  # By their real paths, so that a file counts once.
+        for root in roots:
+            if not root.exists():
+                raise AacselError(f"{root}: no such file or folder. Check the path.")
+            listing = Listing(root, partial(_may_hold_results, root)) if root.is_dir() else None
+            for cause, names in listing.left_out.items() if listing else ():
+                self.skipped |= {root / name: cause for name in names if cause != HIDDEN}
+            for path in listing.files.values() if listing else [root]:
+                paths.setdefault(str(path) if is_audio_name(path.name) else realpath(path), path)
+        paths.pop(realpath(output), None)
+        audio, models = defaultdict(list), {}
+        for path in paths.values():
             try:
-                self.files.append(self.read(path))
-                del self.skipped[path]
+                if re.search("[\ud800-\udfff]", str(path)):
+                    raise AacselError("its name is not valid Unicode. Rename it")
+                if is_audio_name(path.name):
+                    audio[path.parent].append(path.name)
+                elif path.name in (*MODEL_FILES, RECIPE_FILE) and _is_model(folder := path.parent):
+                    card = read_card(folder) if is_trained(folder) else {}
+                    models[folder] = self.found(folder, rl=card.get("rl"))
+                elif path in roots or path.suffix.lower() in CAPTION_SUFFIXES:
+                    self.files.append(self.read(path))
+                else:
+                    raise AacselError("not named as a caption file")
             except AacselError as error:
-                if is_likely:
-                    self.skipped[path] = str(error).removeprefix(str(path)).strip(":,. ")
+                self.skipped[path] = str(error).removeprefix(str(path)).strip(":,. ")
+        self.audio = [self.found(folder, clips=names) for folder, names in audio.items()]
+        self.models = list(models.values())
 
     def read(self, path: Path) -> Found:
         """Under a neutral heading, several captions a clip are references, or the name decides."""
@@ -230,7 +207,7 @@ class Survey:
             if names and file.references and not any(mostly_match(file.clips, n) for n in names):
                 file.as_references(names)
         files.sort(key=lambda f: (f.is_system, f.split != VALIDATION, not f.split, -len(f.clips)))
-        groups = [Group([file], is_given=True) for file in given.values()]
+        groups = [Group([file], file if file.references else None) for file in given.values()]
         for file in (*files, *self.audio):
             if home := next((group for group in groups if group.fits(file)), None):
                 home.files.append(file)
@@ -244,28 +221,20 @@ class Survey:
         chosen = dict(zip(given, groups, strict=False))
         if len(given) == 2 and chosen[VALIDATION].fits(given[TEST]):
             raise AacselError(f"{setting('refs')} and {setting('test')} hold the same clips.")
-        usable = [
-            g for g in groups[len(given) :] if (g.systems or self.models) and g.split != TRAINING
-        ]
-        usable.sort(key=Group.rank, reverse=True)
+        usable = [g for g in groups[len(given) :] if g.systems or self.models]
+        usable = sorted((g for g in usable if g.split != TRAINING), key=Group.rank, reverse=True)
         # An ensemble that is chosen on test clips would make their scores worthless.
         early = [group for group in usable if group.split != TEST and any(group.rank()[:2])]
-        if early and VALIDATION not in chosen:
-            chosen[VALIDATION] = first = early[0]
-            if early[1:] and first.references and first.rank() == early[1].rank():
-                raise AacselError(
-                    f"{first.files[0].path} and {early[1].files[0].path} hold references for "
-                    f"different clips. Name those for validation with {setting('refs')}."
-                )
-        for group in usable:
-            if group.split == TEST or (
-                group.systems and not group.split and group not in chosen.values()
-            ):
-                chosen.setdefault(TEST, group)
+        if early and chosen.setdefault(VALIDATION, best := early[0]) is best:
+            usable.remove(best)
+            if early[1:] and best.rank() == early[1].rank() and _references_among(best.files):
+                raise _two_references(best.files[0], early[1].files[0], "different clips")
+        if tests := [g for g in usable if g.split == TEST or (g.systems and not g.split)]:
+            chosen.setdefault(TEST, tests[0])
         for group in chosen.values():
-            own = (
-                group.files[:1] if group.files[0].path.is_dir() else filter(group.fits, self.audio)
-            )
+            group.references = group.references or _references_among(group.files)
+            own = [file for file in (group.files[0], *self.audio) if file.path.is_dir()]
+            own = list(filter(group.fits, own))
             folder = max(own, key=lambda f: len(match_names(f.clips, group.clips)), default=None)
             # Without references the folder itself lists the clips, so it must hold exactly these.
             if folder and (group.references or group.share(folder) == 1):
