@@ -134,8 +134,9 @@ def with_strategy_flags(arguments: Sequence[str] = ()) -> Callable[..., None]:
 
     strategies = [chosen] if chosen else registry.components("strategy")
     lines = [f"{entry.name:<15} {entry.summary}" for entry in strategies]
-    if by := chosen and strategy_flags.default_metric(chosen):
-        lines.append(f"{'--by':<15} {by}")
+    for field in strategy_flags.options_of(chosen) if chosen else ():
+        if field.name == "by":  # The command's own --by stands for it.
+            lines.append(f"{'--by':<15} {strategy_flags.help_of(field)}")
     listing = escape("\n".join(lines))
     command.__name__, command.__doc__ = "select", f"{select.__doc__}\n\n\b\n{listing}"
     command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

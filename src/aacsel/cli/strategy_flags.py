@@ -52,7 +52,9 @@ def strategy_parameters(
         option = typer.Option(
             flag + off if is_switch else flag,
             metavar=None if is_switch else _metavar(*hints),
-            help=escape(" ".join(_help(*offer, named=not own) for offer in shown)),
+            help=escape(
+                " ".join(f"{one.name}: " * (not own) + help_of(field) for one, field in shown)
+            ),
             rich_help_panel=f"Options of {chosen.name}" if chosen else "Strategy options",
             hidden=chosen is not None and not own,
             show_default=False,
@@ -84,7 +86,7 @@ def _metavar(hint: Any, *others: Any) -> str:
     return f"{_metavar(parts[0])},..." if origin in (tuple, list) else _METAVARS.get(hint, "VALUE")
 
 
-def _help(strategy: Component, field: "dataclasses.Field[Any]", *, named: bool) -> str:
+def help_of(field: "dataclasses.Field[Any]") -> str:
     default = field.default
     if isinstance(default, bool):
         default = "on" if default else "off"
@@ -93,12 +95,4 @@ def _help(strategy: Component, field: "dataclasses.Field[Any]", *, named: bool) 
     ending = "" if default is None else f" Default: {default}."
     if default is dataclasses.MISSING:
         ending = " Required." if field.default_factory is dataclasses.MISSING else ""
-    text = f"{field.metadata.get('help', '')}{ending}"
-    return f"{strategy.name}: {text}" if named else text
-
-
-def default_metric(strategy: Component) -> str | None:
-    """The help for the strategy's own `by`, which the command's `--by` stands for."""
-    return next(
-        (_help(strategy, f, named=False) for f in options_of(strategy) if f.name == "by"), None
-    )
+    return f"{field.metadata.get('help', '')}{ending}"

@@ -30,8 +30,10 @@ from aacsel.support.formats import check_format
 RERANKER_FORMAT = 3
 """2 added the features beside the words, and 3 `coverage`."""
 MIN_CLIPS = 40
-_KINDS = MeaningAgreement, SoundAgreement, LogProbability, Likelihood, AudioSimilarity
-FEATURES: dict[str, type[Feature]] = {kind.name: kind for kind in _KINDS}
+FEATURES: dict[str, type[Feature]] = {
+    kind.name: kind
+    for kind in (MeaningAgreement, SoundAgreement, LogProbability, Likelihood, AudioSimilarity)
+}
 """Those that can join the agreement in words."""
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 _FOLDS = 5

@@ -110,10 +110,12 @@ def _names(options: object, key: str) -> list[str]:
 
 
 def _feature(spelling: str) -> str:
-    for name in FEATURES:
-        if catalog.name_key(name) == catalog.name_key(spelling):
-            return name
-    raise AacselError(f"{setting('features')}: {settings.unknown('feature', spelling, FEATURES)}")
+    names: dict[str, str] = {catalog.name_key(name): name for name in FEATURES}
+    if (key := catalog.name_key(spelling)) not in names:
+        raise AacselError(
+            f"{setting('features')}: {settings.unknown('feature', spelling, FEATURES)}"
+        )
+    return names[key]
 
 
 def _shortlist(pool: ModelPool, entry: EnsembleEntry) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class LogProbability(Feature):
     its distance from the best of its list, each as a mean over the candidate's offers.
     """
 
-    name = "log_prob"
+    name: ClassVar[str] = "log_prob"
     columns = 2
     scales: Floats
     """[members by name, 2]: the mean and the standard deviation, which is 0 without values."""
@@ -97,7 +97,7 @@ class Likelihood(Feature):
     A member reads the text with its own tokeniser, so their vocabularies may differ.
     """
 
-    name = "likelihood"
+    name: ClassVar[str] = "likelihood"
     needs_audio = True
     members: tuple[str, ...]
     """Those that can say. Each has a column."""
@@ -145,7 +145,7 @@ def _likelihoods(member: Member | None, candidates: Candidates) -> Floats | None
 class AudioSimilarity(Feature):
     """The metric `clap_sim`."""
 
-    name = "clap_sim"
+    name: ClassVar[str] = "clap_sim"
     needs_audio = True
     model: str
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class SoundAgreement(Feature):
     It goes by the list of sounds alone, to which a sentence model adds nothing here.
     """
 
-    name = "coverage"
+    name: ClassVar[str] = "coverage"
     columns = 2
 
     def values(self, candidates: Candidates, metrics: MetricOptions) -> Floats:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ _PROBE, _PROBED = "A dog barks while rain falls on a roof.", 16
 
 @dataclass(frozen=True, eq=False)
 class MeaningAgreement(Feature):
-    name = "meaning"
+    name: ClassVar[str] = "meaning"
     model: str
     probe: Floats
     tokenize: bool

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,7 @@ _FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class WordAgreement(Feature):
-    name = "words"
+    name: ClassVar[str] = "words"
     coefficients: Floats
     """[ORDERS, SHARED_FEATURES + members], with the members in the order of their names."""
     references: Mapping[str, Sequence[Tokens]]
