@@ -72,6 +72,12 @@ class FakeCuda(TorchFunctionMode):
             return self._property(func, args[0])
         if name in ("to", "cpu", "cuda", "type_as"):
             return _moved(args[0], *([name] if name in ("cpu", "cuda") else args[1:]), **kwargs)
+        if name == "pin_memory":
+            return args[0].clone()
+        if kwargs.pop("pin_memory", False):
+            self.operations.add("pinned")
+        if dtype := kwargs.pop("out_dtype", None):  # Only CUDA has it.
+            args = [_moved(one, dtype) for one in args]
         if name in _ACROSS or name in ("_parse_to", "device", "backward"):
             return func(*args, **kwargs)
         inputs = _tensors((args, kwargs))

@@ -7,26 +7,29 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import aacsel.workflows.train
 import aacsel.workflows.training_jobs  # noqa: F401 (the stand-in patches what is imported)
-from aacsel.api import AacselError, Clip
+from aacsel.api import AacselError, Clip, Pcm16
+from aacsel.data.resampling import waveform
 from aacsel.data.split import Split
-from aacsel.decoding.captioning import candidate_lists, caption_likelihoods, joined
+from aacsel.decoding.captioning import candidate_lists, caption_clips, caption_likelihoods, joined
 from aacsel.decoding.options import DecodingOptions
 from aacsel.models import loading
 from aacsel.models.checkpoint import save_model
+from aacsel.models.encoders.cnn14 import Cnn14
 from aacsel.models.encoders.hub import hub_size, read_hub_encoder
 from aacsel.models.runtime import Runtime
-from aacsel.models.sizes import HubChoice
+from aacsel.models.sizes import EncoderSize, HubChoice
 from aacsel.training.runs import RunOptions
 from aacsel.training.steps import training_processes
 from fake_cuda import FakeCuda, WrongDevice
 from hub_encoders import save_encoder
 from runs import card, stage, stopping_at_a_checkpoint
-from samples import chirp, random_model
+from samples import chirp, random_model, with_trained_norms
 
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 NO_GPU = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA itself is here")
@@ -56,7 +59,7 @@ def gpu(request, monkeypatch, tmp_path):
                     patch.setattr(module, "pick_device", lambda device: device)
             patch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
             yield
-        assert "linear" in mode.operations
+        assert {"linear", "conv2d"} & mode.operations
 
     return real if request.param == "cuda" else stand_in
 
@@ -120,7 +123,7 @@ def test_a_model_trains_on_a_hub_encoder(cli, gpu, frozen):
 
 
 def test_beams_samples_and_likelihoods_of_an_ensemble_are_the_cpus(gpu, tmp_path):
-    options = DecodingOptions(max_tokens=5, guard=True)
+    options = DecodingOptions(max_tokens=5, guard=True, cache_features=True)
     for seed in range(2):
         save_model(random_model(seed, 4), tmp_path / str(seed))
 
@@ -139,6 +142,44 @@ def test_beams_samples_and_likelihoods_of_an_ensemble_are_the_cpus(gpu, tmp_path
             found = decoded("cuda")
             assert found[0] == texts
             torch.testing.assert_close(found[1], scores, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("pooled_blocks", [5, 6])
+def test_clips_end_to_end_get_the_features_that_each_gets_alone(gpu, pooled_blocks):
+    size = EncoderSize(channels=(8, 8, 8, 8, 8, 16))
+    encoder, random = with_trained_norms(Cnn14(size, pooled_blocks)), np.random.default_rng(0)
+    shapes = (1, 44_100), (14_111, 44_100), (56_448, 44_100), (20_479, 32_000), (9_000, 8_000)
+    clips = [Pcm16(random.integers(-9999, 9999, n, np.int16), rate) for n, rate in shapes]
+    clips.append(chirp(1.3, rate=44_100))
+    with torch.no_grad():
+        expected = [encoder([waveform(clip, 32_000)])[0] for clip in clips]
+    with gpu():
+        found = [one.cpu() for one in encoder.to("cuda").features(clips)]
+    torch.testing.assert_close(found, expected, atol=2e-3, rtol=2e-3)
+
+
+@NO_GPU
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+@pytest.mark.parametrize(("precision", "gigabytes"), [("float32", 0.002), ("bfloat16", 80)])
+def test_a_gpus_memory_sizes_the_batches_of_pinned_clips(precision, gigabytes, monkeypatch):
+    model, options = random_model(1, 4), DecodingOptions(max_tokens=5, guard=True)
+    sounds = [Pcm16((chirp(0.5, n).samples * 2**15).astype(np.int16), 16_000) for n in range(40)]
+    clips = [Clip(str(index), lambda one=one: one) for index, one in enumerate(sounds)]
+    expected, sizes, start = caption_clips(model, clips, options), [], model.start
+    monkeypatch.setattr(model, "start", lambda some: sizes.append(len(some)) or start(some))
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gigabytes * 1e9, 80e9))
+    monkeypatch.setattr(torch.cuda, "memory_stats", lambda device=None: {})
+    monkeypatch.setattr(torch.cuda.memory, "memory_stats", lambda device=None: {})
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    with FakeCuda() as mode:
+        model.to("cuda").bart.to(getattr(torch, precision))
+        found = caption_clips(model, clips, options)
+    assert "pinned" in mode.operations and sum(sizes) == 40
+    if precision == "float32":
+        assert found == expected and max(sizes) < 10
+    else:
+        assert len(found.items() & expected.items()) > 20 and sizes == [40]
 
 
 @NO_GPU

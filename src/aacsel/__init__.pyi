@@ -8,8 +8,8 @@ from .data.sources import read_clips as read_clips
 from .ensembles.ensemble import Ensemble as Ensemble
 from .examples.demo import demo as demo
 from .report.scores import format_scores as format_scores
-from .scoring.score_report import ScoreReport as ScoreReport
 from .scoring.comparison import Comparison as Comparison
+from .scoring.score_report import ScoreReport as ScoreReport
 from .scoring.scorer import Scorer as Scorer
 from .selection.result import Selection as Selection
 from .support.cache import Cache as Cache

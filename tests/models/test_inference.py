@@ -30,7 +30,7 @@ from support import damage_cache
 
 AUDIO = [chirp(0.6 + 0.7 * seed, seed) for seed in range(6)]
 CLIPS = [Clip(str(index), lambda audio=audio: audio) for index, audio in enumerate(AUDIO)]
-OPTIONS = DecodingOptions(max_tokens=8)
+OPTIONS = DecodingOptions(max_tokens=8, cache_features=True)
 ON_GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 DEVICES = ["cpu", pytest.param("cuda", marks=ON_GPU)]
 

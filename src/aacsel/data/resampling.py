@@ -47,29 +47,25 @@ def _end_to_end(clips: Sequence[Audio], target: int, device: torch.device) -> li
     # The filter bank has (rate / gcd) x (target / gcd) taps, gigabytes for a rate such as 44,101.
     # Taking that as 44,100 moves pitch by far less than a mel band.
     rate = 25 * round(clips[0].sample_rate / 25)
-    stored = [_stored(clip) for clip in clips]
+    stored, cuda = [_stored(clip) for clip in clips], device.type == "cuda"
     period = rate // math.gcd(rate, target)
     reach = math.ceil(_ZERO_CROSSINGS / _ROLL_OFF * max(1, rate / target))
     # A clip starts where the two rates' samples coincide, so it comes out as it would alone.
     starts = [0, *accumulate(period * math.ceil((len(one) + reach) / period) for one in stored)]
-    length = rounded_up(starts[-1]) if device.type == "cuda" else starts[-1]
+    length = rounded_up(starts[-1]) if cuda else starts[-1]
     wave = torch.zeros(length, dtype=stored[0].dtype, device=device)
     for start, one in zip(starts, stored, strict=False):
-        wave[start : start + len(one)].copy_(one, non_blocking=device.type == "cuda")
+        wave[start : start + len(one)].copy_(one, non_blocking=cuda)
     if isinstance(clips[0], Pcm16):
         wave = wave / Pcm16.FULL_SCALE
     # TF32 would add noise at -66 dB, which shows in the log-mel of a quiet band.
-    with torch.autocast(device.type, enabled=False), _cudnn_without_tf32(device):
+    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if cuda else nullcontext()
+    with torch.autocast(device.type, enabled=False), exact:
         wave = _resampler(rate, target, device)(wave)
     return [
         wave[start * target // rate :][: -(-len(one) * target // rate)]
         for start, one in zip(starts, stored, strict=False)
     ]
-
-
-def _cudnn_without_tf32(device: torch.device) -> Any:
-    cuda = device.type == "cuda"
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if cuda else nullcontext()
 
 
 def _stored(clip: Audio) -> Tensor:

@@ -169,13 +169,5 @@ def _run_block(
     for convolution, norm in layers:
         scale, bias = winograd.scale_and_bias(norm)
         weight = convolution.weight * scale[:, None, None, None]
-        x = _conv_relu(x.index_fill_(2, blank, 0), weight, bias)
-    return _pool(x, pooling)[0].permute(1, 2, 0)
-
-
-def _conv_relu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return functional.conv2d(x, weight, bias, padding=1).relu_()
-
-
-def _pool(x: Tensor, pooling: int) -> Tensor:
-    return functional.avg_pool2d(x, pooling)
+        x = functional.conv2d(x.index_fill_(2, blank, 0), weight, bias, padding=1).relu_()
+    return functional.avg_pool2d(x, pooling)[0].permute(1, 2, 0)
