@@ -117,7 +117,7 @@ def test_every_layout_gives_the_same_references(saved, content):
         ("file_name,caption\na.wav,one, two\n", "line 2: has 3 cells"),
         ("file_name,caption\na.wav\n", "line 2: has 1 cell where"),
         ('file_name,caption\na.wav,"one\nb.wav,two\n', "line 2: broken quoting"),
-        ("file_name,caption\na.wav,one\n,two\n", "line 3: has a caption but no clip name"),
+        ("file_name,caption\na.wav,one\n,two\n", "line 3: has no clip name"),
         ("file_name,caption\na.wav,one\na.wav,two\n", "'a.wav' has different captions at line 2"),
         ("file_name,caption_1,caption_2\na.wav,one,two\n", "references but no prediction"),
         ("file_name,caption\na.wav," + "x" * 10_001, "past the limit"),

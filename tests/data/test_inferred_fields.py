@@ -83,7 +83,6 @@ LAYOUTS = {
     "a mapping a line": "\n".join(json.dumps({c: t}) for _, c, t in ROWS),
     "any container": {"seed": 1, "runs": [{"audio": c, "caption": t} for _, c, t in ROWS]},
     "container of a mapping": {"test": SAID},
-    "last line of scores": [*({"audio": c, "pred": t} for _, c, t in ROWS), {"cider": 0.4}],
     "own headings": csv_text([("Run 3",), ("", "sound", "what it said"), *ROWS]),
     "two rows of headings": csv_text([("Clip", "", "Run"), ("no", "sound", "said"), *ROWS]),
     "own headings and semicolons": "Datei;Satz\n" + "".join(f"{c};{t}\n" for _, c, t in ROWS),
@@ -100,10 +99,7 @@ LAYOUTS = {
     ],
     "raw and cleaned": [{"wav": c, "raw_output": f"<s>{t}</s>", "caption": t} for _, c, t in ROWS],
     "scores under results": {"results": {"cider": 0.4}, "samples": SAID},
-    "scores among the clips": {**SAID, "cider": 0.4, "settings": {"beam": 3, "model": "bart"}},
     "two containers deep": {"args": {"seed": 1}, "clotho": {"evaluation": SAID}},
-    "batches of records": [[{"wav": c, "pred": t} for _, c, t in b] for b in (ROWS[:3], ROWS[3:])],
-    "bare chats": [chat(t, {"audio": c}) for _, c, t in ROWS],
     "chat in parts": [
         {"key": c, "contents": [{"role": "model", "parts": [{"text": t}]}]} for _, c, t in ROWS
     ],
@@ -117,9 +113,6 @@ LAYOUTS = {
     "reasoning": [{"wav": c, "model_think": f"I hear that {t}", "answer": t} for _, c, t in ROWS],
     "keywords": [{"wav": c, "pred_keywords": f"a, b, c{i}", "caption": t} for i, c, t in ROWS],
     "pieces and words": [{"wav": c, "hyp": t.replace(" ", " ▁"), "text": t} for _, c, t in ROWS],
-    "record in a cell": csv_text([("wav", "output"), *((c, [{"text": t}]) for _, c, t in ROWS)]),
-    "chat in a cell": csv_text([("wav", "chat"), *((c, json.dumps(chat(t))) for _, c, t in ROWS)]),
-    "answer in JSON": {c: f"```json\n{json.dumps({'caption': t})}\n```" for _, c, t in ROWS},
     "other words for a chat": [
         {"wav": c, "log": [{"Author": "User", "Message": ASK}, {"Author": "AI", "Message": t}]}
         for _, c, t in ROWS
@@ -198,17 +191,24 @@ BY_STEM = {clip[:-4]: text for clip, text in SAID.items()}
     [
         {"model": "bart", "outputs": BY_STEM},
         [{clip: text} for clip, text in BY_STEM.items()],
-        "".join(f"{clip} {text}\n" for clip, text in BY_STEM.items()),
-        "".join(f"{clip}: {text}\n" for clip, text in BY_STEM.items()),
-        "".join(f"{text} ({clip.replace(' ', '_')})\n" for clip, text in BY_STEM.items()),
-        "".join(f"{text} ({clip})\n" for clip, text in BY_STEM.items()),
-        "".join(f"{clip} ||| {text}\n" for clip, text in BY_STEM.items()),
         "".join(f"{text}\t{clip.replace(' ', '_')}\n" for clip, text in BY_STEM.items()),
     ],
 )
 def test_names_need_no_extension(saved, content):
     clips = list(SAID)[::-1]
     assert read_predictions(saved(content)).aligned(clips, other="").captions == SAID
+
+
+@pytest.mark.parametrize("line", ["{0} {1}", "{0}: {1}", "{1} ({0})", "{0} ||| {1}"])
+def test_names_of_plain_words_are_never_scored_with_their_captions(saved, line):
+    found = read_predictions(saved("\n".join(line.format(*pair) for pair in BY_STEM.items())))
+    with pytest.raises(AacselError, match="put a tab after each"):
+        found.aligned(SAID, other="")
+
+
+def test_records_under_any_key_are_clips(saved):
+    found = read_predictions(saved({"items": [{"pred": t, "gt": TRUE[c]} for _, c, t in ROWS]}))
+    assert list(found.captions.values()) == list(SAID.values())
 
 
 @pytest.mark.parametrize("heading", ["Actual", "original_caption", "human_caption"])
@@ -315,7 +315,25 @@ TWO = [{"wav": c, "beam": t, "greedy": f"{t} again", "one": "By hand."} for _, c
         ("".join(f"2024-01-05 10:00:0{i},123 INFO {c} {t}\n" for i, c, t in ROWS), "is a log"),
         ("".join(f"step {i} loss=0.{i} said {t}\n" for i, _, t in ROWS), "If it is a log"),
         ("".join(f"Y{i} {t} gt: {t}\n" for i, _, t in ROWS), "If it is a log"),
-        (repr(SAID), "write it with json.dump"),
+        (repr(SAID), "Use json.dump"),
+        (
+            [*({"audio": c, "pred": t} for _, c, t in ROWS), {"cider": 0.4}],
+            "item 5: has no clip name",
+        ),
+        ({**SAID, "cider": 0.4, "settings": {"beam": 3, "model": "bart"}}, "must be text"),
+        (
+            [[{"wav": c, "pred": t} for _, c, t in b] for b in (ROWS[:3], ROWS[3:])],
+            "expected a record",
+        ),
+        ([chat(t, {"audio": c}) for _, c, t in ROWS], "no captions found"),
+        (
+            csv_text([("wav", "output"), *((c, [{"text": t}]) for _, c, t in ROWS)]),
+            "records as text",
+        ),
+        (
+            csv_text([("wav", "chat"), *((c, json.dumps(chat(t))) for _, c, t in ROWS)]),
+            "no captions found",
+        ),
         ("file_name,caption\na.wav,a dog\nbarks\n", "line 3.*line break"),
     ],
 )
@@ -353,8 +371,13 @@ def test_what_was_inferred_is_said_in_one_line(saved, caplog):
         assert f"under {heading!r} are meant, say so with `caption_field`" in caplog.messages[-1]
 
 
-@pytest.mark.parametrize("line", ["{}\t{}", "{} {}", "{},{}", "{}|{}"])
-@pytest.mark.parametrize("names", [("Yab-1", "YabCd", "17"), ("dog", "rain", "bell")])
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        *((line, ("Yab-1", "YabCd", "17")) for line in ("{}\t{}", "{} {}", "{},{}", "{}|{}")),
+        *((line, ("dog", "rain", "bell")) for line in ("{}\t{}", "{},{}", "{}|{}")),
+    ],
+)
 def test_an_id_and_a_caption_on_each_line(saved, line, names):
     expected = dict(zip(names, ("dog barks", "rain falls hard", "a bell rings"), strict=True))
     text = "\n".join(line.format(*pair) for pair in expected.items())

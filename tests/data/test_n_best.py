@@ -83,6 +83,6 @@ def test_unknown_log_probabilities_are_nan_and_those_of_tokens_are_none(tmp_path
     assert read(tmp_path, records).log_probs == {}
 
 
-def test_a_log_probability_that_is_no_number_is_named(tmp_path, caplog):
-    assert read(tmp_path, "file_name,caption,log_prob\na.wav,a dog barks,(1.5)\n").log_probs == {}
-    assert "line 2: the log-probability '(1.5)' is no number" in caplog.text
+def test_a_log_probability_that_is_no_number_is_named(tmp_path):
+    with pytest.raises(AacselError, match=r"line 2: the log-probability '\(1.5\)' is no number"):
+        read(tmp_path, "file_name,caption,log_prob\na.wav,a dog barks,(1.5)\n")

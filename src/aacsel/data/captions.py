@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,17 @@ from aacsel.api import AacselError, Clip
 from aacsel.data.caption_fields import References as References
 from aacsel.data.caption_fields import are_references
 from aacsel.data.fields import INFERRED, FieldNames
+from aacsel.data.folders import folded, stem
 from aacsel.data.headings import KEY, Role, headed, heading_key, role, standard_role
 from aacsel.data.json_layouts import PREDICTIONS_FORMAT
-from aacsel.data.layouts import read_table, with_names_in_lines
+from aacsel.data.layouts import read_table
 from aacsel.data.matching import Starts, align, match_names
 from aacsel.data.provenance import Captions as Captions
 from aacsel.data.provenance import Origin as Origin
 from aacsel.data.provenance import rounded
 from aacsel.data.roles import UNNUMBERED, Roles
 from aacsel.data.rows import MAX_LIST_LENGTH as MAX_LIST_LENGTH
-from aacsel.data.rows import clip_names, lists_of, references_of, without_summaries
+from aacsel.data.rows import clip_names, lists_of, references_of
 from aacsel.data.subtitles import is_subtitle_file, subtitle_text
 from aacsel.data.tables import Table, csv_text
 from aacsel.data.texts import Column, Kind, items_in, name_in
@@ -109,8 +111,6 @@ class Predictions:
         """Read again, if the other file's names or references change the choice of fields."""
         if (roles := self.roles) is None:
             return self
-        if (table := with_names_in_lines(roles.table, clips)) is not roles.table:
-            roles = Roles.of(table, self.fields)
         roles = roles.with_names_from([clips])
         if references or roles.caption in (None, roles.name):
             roles = roles.with_captions(lambda: references)
@@ -134,6 +134,12 @@ class Predictions:
         problem = f"{self.source}: has no clip names, so its rows cannot be matched with {other}"
         if self.references:
             raise AacselError(f"{problem}. Add a file_name column, or leave out {setting('refs')}.")
+        # A name of plain words cannot be told from the caption in its line.
+        lines = list(map(folded, islice(self.captions.values(), 100)))
+        names = (folded(stem(clip)) for clip in clips)
+        found = (any(t.startswith(name) or t.endswith(name) for t in lines) for name in names)
+        if sum(found) > len(lines) / 2:
+            raise AacselError(f"{problem}. If its lines hold names, put a tab after each.")
         rows = list(self.captions)
         if len(rows) != len(clips):  # Empty lines may only have spaced the captions out.
             rows = [row for row in rows if self.captions[row]]
@@ -225,9 +231,9 @@ def _one_name_per_clip(roles: Roles) -> Roles:
 
 
 def _predictions(roles: Roles) -> Predictions:
-    table = without_summaries(roles.table, [roles.name, roles.caption, *roles.references])
+    table, heading = roles.table, roles.caption or ""
     names, starts = clip_names(table, roles.name)
-    lists, log_probs = lists_of(table, names, heading := roles.caption or "")
+    lists, log_probs = lists_of(table, names, heading)
     captions = {clip: texts[0] for clip, texts in lists.items()}
     references = {c: own for c, own in references_of(table, names, roles.references).items() if own}
     roles.say(captions)
@@ -287,15 +293,13 @@ def read_reference_file(
 ) -> ReferenceFile:
     """`others` are the ways in which the predictions name their clips."""
     table = read_table(source, fields)
-    table = with_names_in_lines(table, others[0]) if others else table
     fields = FieldNames(fields.within(table).name_field, None, fields.reference_field)
     usual = Roles.of(table, fields)
     roles = usual.with_names_from(others).with_captions(None)
     if roles.name is None and not any("row 1" in names for names in others):
         fix = f"Add a file_name column, or name their field with {setting('name_field')}."
         raise AacselError(f"{table.source}: has no clip names. {fix}")
-    table = without_summaries(roles.table, [roles.name, *roles.references])
-    (names, starts), aliases = clip_names(table, roles.name), {}
+    (names, starts), aliases = clip_names(table := roles.table, roles.name), {}
     if heading := roles.clip_field():
         # Its references are named one by one. A clip goes by one name that the predictions use.
         used = max((match_names(other, set(names)) for other in others), key=len, default={})

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import logging
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
@@ -13,14 +11,11 @@ from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.folders import folded, is_audio_name
-from aacsel.data.headings import CAPTION_ROLES, KEY, NAME_KEYS, Role, headed, role, standard_role
-from aacsel.data.matching import examples
+from aacsel.data.headings import CAPTION_ROLES, NAME_KEYS, Role, headed, role, standard_role
 from aacsel.data.records import MAX_FIELDS, flattened, is_list_of, mapping_table, records_table
 from aacsel.data.tables import Table
-from aacsel.data.texts import ABSENT, Column, Kind, is_file_name, kind_of, name_in
+from aacsel.data.texts import Column, Kind, is_file_name, kind_of, name_in
 from aacsel.support.formats import check_format
-
-log = logging.getLogger(__name__)
 
 PREDICTIONS_FORMAT = 1
 _CONTAINERS = ("results", "captions", "annotations", "references", "audios", "data", "samples")
@@ -54,9 +49,7 @@ def _documents(text: str, source: str) -> Iterator[tuple[str, Any]]:
         try:
             document, end = decoder.raw_decode(text, start)
         except ValueError as error:
-            printed = re.match(r"[\s\[{]*'", text[start : start + 100])
-            advice = " It looks like Python's print: write it with json.dump." if printed else ""
-            raise AacselError(f"{source}: not valid JSON: {error}.{advice}") from error
+            raise AacselError(f"{source}: not valid JSON: {error}. Use json.dump.") from error
         yield f"line {line}", document
 
 
@@ -70,18 +63,10 @@ def _table_of(document: Any, source: str, heading: str = "caption") -> Table:
         if _is_one_record(document):
             return records_table([("line 1", document)], source)
         if rows := _rows_of_columns(document, source):
-            scalars = {k: v for k, v in about.items() if not isinstance(v, list | Mapping)}
-            return replace(_table_of(rows, source), about=scalars)
+            return replace(_table_of(rows, source), about=about)
         if key := _container(document, source):
-            about.pop(key.strip().lower())
             return replace(_contained(document, key, source), about=about)
-    # Scores and settings may stand among clips that are named as files.
-    notes = [key for key in document if not is_file_name(key)]
-    notes = [k for k in notes if len(notes) < len(document) / 2 and not _holds_text(document[k])]
-    if notes:
-        log.info("%s: passed over what is no clip: %s.", source, examples(notes))
-    about = {key.strip().lower(): document.pop(key) for key in notes}
-    return replace(mapping_table(document, source, heading), about=about)
+    return mapping_table(document, source, heading)
 
 
 def _is_one_record(document: Mapping[str, Any]) -> bool:
@@ -95,11 +80,9 @@ def _is_one_record(document: Mapping[str, Any]) -> bool:
 
 
 def _rows_of_columns(document: Mapping[str, Any], source: str) -> list[dict[str, Any]]:
-    """The rows of lists that stand side by side, as pandas, aac-metrics and aac-datasets write."""
+    """The rows of lists that stand side by side, as aac-metrics and aac-datasets write them."""
     if is_list_of(str, document.get("columns")) and is_list_of(list, document.get("data")):
-        rows = [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
-        index = document["index"] if isinstance(document.get("index"), list) else []
-        return [{KEY: key} | row for key, row in zip(index, rows, strict=False)] or rows
+        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     if any(isinstance(cell, Mapping) for cells in lists.values() for cell in cells[:1]):
         return []
@@ -115,45 +98,27 @@ def _rows_of_columns(document: Mapping[str, Any], source: str) -> list[dict[str,
 
 
 def _container(document: Mapping[str, Any], source: str) -> str | None:
-    """The key under which the clips are, if they are not the document's own keys."""
+    """The key under which the clips are: a usual word, or any with records or named clips."""
     if "format" in document and "captions" in document:  # aacsel's own.
         return "captions"
-    # In a mapping by clip, most values have the same shape.
-    shapes = Counter(s for value in document.values() if value for s in _shape(value))
-    by_clip = max(shapes.values(), default=0) > max(1, len(document) / 2)
-    ranks = {}
+    ranks, lists = {}, [key for key, v in document.items() if v and is_list_of(Mapping, v)]
     for key, value in document.items():
-        if not isinstance(value, list | dict):
-            continue
         is_model = standard_role(key) in (Role.PREDICTION, Role.OUTPUT)
         is_usual = folded(key) in _CONTAINERS or standard_role(key) in CAPTION_ROLES
-        is_record = isinstance(value, dict) and any(map(standard_role, value))
-        is_one_clip, has_clips = (
-            by_clip or is_record or is_list_of(str, value),
-            _has_named_clips(value),
-        )
-        if has_clips or not is_one_clip or (is_usual and len(document) < _MOST_PARTS):
+        # Among many keys, a usual word is rather a clip's name.
+        may_be = (is_usual and len(document) < _MOST_PARTS) or lists == [key]
+        if isinstance(value, list | dict) and ((has_clips := _has_named_clips(value)) or may_be):
             # The predictions of a run that failed may be empty.
             has_text = _holds_text(value) or (is_model and not value)
             order = (*_CONTAINERS, folded(key)).index(folded(key))
-            is_aside = role(key) is Role.ASIDE and not has_clips
-            ranks[key] = (not has_text, is_aside, not is_model, not has_clips, order)
+            ranks[key] = (not has_text, not is_model, not has_clips, order)
     best = [key for key in ranks if ranks[key] == min(ranks.values())]
-    if best and not all(_are_columns(document[best[0]], document[key]) for key in best[1:]):
+    if best and not set(best[1:]) <= _beside(document, best[0]).keys():
         raise AacselError(
             f"{source}: has captions under each of {', '.join(map(repr, best[:5]))}. "
             "Save the right one as a file of its own."
         )
     return next(iter(best), None)
-
-
-def _shape(value: Any) -> set[object]:
-    record = value[0] if isinstance(value, list) else value
-    return set(record) if isinstance(record, Mapping) else {type(record)}
-
-
-def _are_columns(one: Any, other: Any) -> bool:
-    return isinstance(one, Mapping) and isinstance(other, Mapping) and one.keys() == other.keys()
 
 
 def _holds_text(value: Any) -> bool:
@@ -163,51 +128,32 @@ def _holds_text(value: Any) -> bool:
 
 
 def _has_named_clips(value: Any) -> bool:
-    """At any depth, as opposed to one clip's record or its list of captions."""
+    """Whether it names several, at any depth, as opposed to being one clip's record or list."""
     if isinstance(value, Mapping):
-        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "", [])
-        if is_list_of(str, listed) and len(set(listed)) > 1:
+        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "")
+        if is_list_of(str, listed) and len(set(listed or ())) > 1:
             return True
         return any(is_file_name(k) or _has_named_clips(v) for k, v in islice(value.items(), 50))
     records = map(flattened, value[:50]) if is_list_of(Mapping, value) else ()
     cells = {(h, c) for record in records for h, c in record.items() if isinstance(c, str)}
     # Within one clip's list, an `id` may number the captions.
-    named = [
-        h for h, c in cells if is_file_name(c) or (standard_role(h) is Role.NAME and h != "id")
-    ]
+    named = [h for h, c in cells if is_file_name(c) or (h != "id" and headed([h], *NAME_KEYS))]
     return len(named) > len(set(named))
 
 
-def _contained(document: Mapping[str, Any], main: str, source: str) -> Table:
-    """The table under one key, with what the keys beside it hold for the same clips.
+def _beside(document: Mapping[str, Any], main: str) -> dict[str, Mapping[str, Any]]:
+    """The mappings by the same clips as `main`'s: pandas' columns, references or n-best lists."""
+    parts = {k: v for k, v in document.items() if isinstance(v, Mapping) and k != "windows"}
+    return {key: part for key, part in parts.items() if part.keys() & parts.get(main, ())}
 
-    Those are pandas' other columns, references, n-best lists, or COCO's list of files.
-    """
-    alone = not any(_are_columns(document[main], v) for k, v in document.items() if k != main)
-    table = _table_of(document[main], source, "caption" if alone and not role(main) else main)
-    columns = dict(table.columns)
-    name = KEY if KEY in columns else headed(columns, *NAME_KEYS)
-    for key, value in document.items():
-        if key in (main, "windows") or not (
-            isinstance(value, Mapping) or is_list_of(Mapping, value)
-        ):
-            continue
-        other = (
-            mapping_table(value, source, key)
-            if isinstance(value, Mapping)
-            else _table_of(value, source)
-        ).columns
-        theirs = next((h for h in (KEY, name, "id", headed(other, *NAME_KEYS)) if h in other), None)
-        if not (name and theirs) or set(columns[name].names).isdisjoint(other[theirs].names):
-            continue
-        for heading in (h for h in other if h != theirs):
-            is_own = heading.split(".")[0] == key
-            if is_own or role(key) in CAPTION_ROLES or other[heading].kind is Kind.FILE_NAMES:
-                cells = defaultdict(list)
-                for clip, cell in zip(other[theirs], other[heading], strict=True):
-                    cells[name_in(clip)].append(cell)
-                found = (cells.get(name_in(clip), [ABSENT]) for clip in columns[name])
-                columns[heading if is_own else f"{key}.{heading}"] = Column(
-                    own if own[1:] else own[0] for own in found
-                )
-    return replace(table, columns=columns)
+
+def _contained(document: Mapping[str, Any], main: str, source: str) -> Table:
+    if len(parts := _beside(document, main)) > 1:
+        clips = {c: {key: own[c] for key, own in parts.items() if c in own} for c in parts[main]}
+        return mapping_table(clips, source)
+    table = _table_of(document[main], source, main if role(main) else "caption")
+    if is_list_of(Mapping, images := document.get("images")) and "image_id" in table.columns:
+        files = {name_in(image.get("id")): image.get("file_name") for image in images}  # COCO
+        names = Column(files.get(name_in(cell)) for cell in table.columns["image_id"])
+        return replace(table, columns={**table.columns, "images.file_name": names})
+    return table

@@ -7,18 +7,17 @@ import logging
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames, headings_named
-from aacsel.data.folders import folded, stem
 from aacsel.data.headings import NAME_KEYS, Role, headed, role, standard_role
 from aacsel.data.json_layouts import json_table
 from aacsel.data.provenance import Captions
-from aacsel.data.records import mapping_table, records_table, with_cells_unpacked
+from aacsel.data.records import mapping_table, records_table
 from aacsel.data.tables import (
     SEPARATORS,
     Header,
@@ -36,16 +35,10 @@ log = logging.getLogger(__name__)
 MAX_CELLS = 20_000_000
 _JSON_START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls). Save it as .xlsx or CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it first",
-    b"\x93NUMPY": "a NumPy array. Write its names and captions as CSV",
-    b"\x89HDF": "an HDF5 file. Write its names and captions as CSV",
-    b"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
-    b"ARROW1": "an Arrow table. Write it as CSV or Parquet",
-    **{
-        bytes([0x80, protocol]): "a pickle, which can run code. Write its captions as CSV or JSON"
-        for protocol in range(2, 6)
-    },
+    rb"\xd0\xcf\x11\xe0": "an old Excel workbook (.xls). Save it as .xlsx or CSV",
+    rb"\x1f\x8b": "compressed with gzip. Unpack it first",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
+    rb"\x80[\x02-\x05]": "a pickle, which can run code. Write its captions as CSV or JSON",
 }
 _GAP = r"(?:[:,]?\s+(?:(?:[-=]+>|[-:=–—→]|\|+)\s+)?|:(?![\\/\d])|$)"
 _LONGEST_LINE = 20_000
@@ -65,10 +58,6 @@ def read_table(
         return records_table([("a list", row) for row in source.rows()], "the given captions")
     if isinstance(source, Mapping):
         return mapping_table(source, "the given captions")
-    return with_cells_unpacked(_file_table(source, fields))
-
-
-def _file_table(source: str | Path, fields: FieldNames) -> Table:
     label = "standard input" if Path(source) == STANDARD_STREAM else str(source)
     data = read_bytes(Path(source))
     if data.startswith(b"PAR1") and data.endswith(b"PAR1"):
@@ -76,7 +65,7 @@ def _file_table(source: str | Path, fields: FieldNames) -> Table:
     if data.startswith(b"PK\3\4"):
         return _text_table(_sheet_as_csv(data, label, fields), label, fields)
     for start, what in _OTHER_FORMATS.items():
-        if data.startswith(start):
+        if re.match(start, data):
             raise AacselError(f"{label}: is {what}.")
     text, encoding = decode(data, label)
     if encoding == "cp1252" and (odd := re.search(r".{0,20}[^\0-\x7f].{0,20}", text)):
@@ -100,9 +89,9 @@ def _text_table(text: str, source: str, fields: FieldNames) -> Table:
     captions = [i for i, r in enumerate(roles) if r not in (None, Role.NAME)] or [len(roles) - 1]
     # Rows may stop short of their last references, but not of the name or the first caption.
     needed = [roles.index(r) for r in (Role.NAME, Role.PREDICTION) if r in roles]
-    least = max(captions[0], *needed, 0) + 1 if header.written else 2
+    least = max(captions[0], *needed, 0) + 1 if any(header.headings) else 2
     rows = [(f"line {n}", cells) for n, cells in read_rows(text, header, source, least)]
-    return Table.of_rows(source, header.headings if header.written else (), rows)
+    return Table.of_rows(source, header.headings, rows)
 
 
 def _standard_header(text: str, fields: FieldNames) -> Header | None:
@@ -119,7 +108,7 @@ def _header_by_shape(text: str) -> Header | None:
     lines = list(islice(io.StringIO(text, newline=""), 100))
     headers = filter(None, (_shape(lines, separator) for separator in SEPARATORS))
     # Captions and decimal numbers hold commas too, so the reading that starts highest wins.
-    return min(headers, key=lambda h: (h.line - h.written, h.separator == ","), default=None)
+    return min(headers, key=lambda h: (h.line - any(h.headings), h.separator == ","), default=None)
 
 
 def _shape(lines: Sequence[str], separator: str) -> Header | None:
@@ -142,7 +131,7 @@ def _shape(lines: Sequence[str], separator: str) -> Header | None:
     is_plain = is_prose or (separator == "|" and not top[1])  # As in `name ||| caption`.
     if is_plain or _are_logged([row[0] for row in body]):
         return None
-    return Header.numbered(start, width, separator)
+    return Header(start, ("",) * width, separator, spaced=False)
 
 
 def _is_name(cell: str) -> bool:
@@ -186,23 +175,6 @@ def _plain_table(text: str, source: str) -> Table:
             "file_name and caption_predicted."
         )
     return Table(source, {"1": Column(captions)}, [place for place, _ in rows], has_header=False)
-
-
-def with_names_in_lines(table: Table, clips: Collection[str]) -> Table:
-    """Names that are plain words can be told from a line's caption only by the other file."""
-    if table.has_header or len(table.columns) > 1:
-        return table
-    known, rows = {folded(stem(clip.rpartition("/")[2])) for clip in clips}, []
-    for place, line in zip(table.places, map(str, table.columns["1"]), strict=True):
-        gaps = islice(re.finditer(_GAP, line[:_LONGEST_LINE]), 30)
-        parts = [(line[: gap.start()], line[gap.end() :]) for gap in gaps]
-        parts += [(name, text) for text, name in re.findall(r"^(.*?) \((.*)\)$", line[:1000])]
-        fitting = [part for part in parts if folded(part[0]) in known]
-        rows += [(place, (fitting or parts[:1])[-1])] if line else []
-    # Captions may start with a word that names a clip, but most of them with the same few.
-    if len(known & {folded(name) for _, (name, _) in rows}) > min(len(rows), len(known)) / 2:
-        return Table.of_rows(table.source, (), rows)
-    return table
 
 
 def _are_captions(lines: Sequence[str]) -> bool:

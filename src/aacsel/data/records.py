@@ -1,16 +1,15 @@
-"""Flatten records into a table, with their nesting, chats and batches."""
+"""Flatten records into a table, with their nesting and chats."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.headings import KEY, headed, standard_role
 from aacsel.data.tables import Table
-from aacsel.data.texts import ABSENT, Column, Kind, is_file_name, literal_in
+from aacsel.data.texts import ABSENT, Column, Kind, is_file_name
 
 MAX_FIELDS = 1000
 _ASKING = ("user", "human", "system")
@@ -35,8 +34,6 @@ def _named(name: object, value: Any, heading: str = "caption") -> dict[str, Any]
 
 
 def records_table(items: Items, source: str) -> Table:
-    if all(value and is_list_of(Mapping, value) for _, value in items):  # Chats, or batches.
-        items = [(p, r) for p, own in items for r in ([{"messages": own}] if _chat(own) else own)]
     values = [value for _, value in items]
     if is_list_of(str | None, values) and Column(values).kind not in (Kind.WORDS, Kind.FILE_NAMES):
         return Table.of_rows(source, (), [(place, [text]) for place, text in items])
@@ -68,37 +65,14 @@ def records_table(items: Items, source: str) -> Table:
     return Table(source, columns, [place for place, _ in items])
 
 
-def with_cells_unpacked(table: Table) -> Table:
-    """A cell may hold a record as text, as pandas writes one and as chat models answer.
-
-    A prompt may hold the clip's path, between audio tags.
-    """
-    columns: dict[str, Column] = {}
-    for heading, cells in table.columns.items():
-        if sum(map(bool, map(_record_in, cells.typical))) > len(cells.typical) / 2:
-            records = [{heading: _record_in(cell) or {}} for cell in cells]
-            columns |= records_table([("", record) for record in records], table.source).columns
-            continue
-        columns[heading] = cells
-        if any(map(_AUDIO_TAG.search, cells.texts)):
-            tags = (_AUDIO_TAG.search(str(cell)) for cell in cells)
-            columns[f"{heading}.file"] = Column(tag[1] if tag else ABSENT for tag in tags)
-    return replace(table, columns=columns)
-
-
-def _record_in(cell: Any) -> Any:
-    if not (isinstance(cell, str) and "{" in cell[:12]):
-        return None
-    value = literal_in(cell.strip().strip("`").removeprefix("json").strip())
-    return value if isinstance(value, Mapping) or is_list_of(Mapping, value) else None
-
-
 def flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
     """Nested fields get dotted headings. A list of records becomes a list under each heading."""
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, str | int | float):
             flat[str(key)] = value
+            if isinstance(value, str) and (tag := _AUDIO_TAG.search(value)):  # Within a prompt.
+                flat[f"{key}.file"] = tag[1]
         elif isinstance(value, Mapping) and value and not any(map(is_file_name, map(str, value))):
             flat |= {f"{key}.{heading}": cell for heading, cell in flattened(value).items()}
         elif isinstance(value, list) and value and is_list_of(Mapping, value):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import re
 import unicodedata
@@ -17,32 +16,19 @@ from aacsel.data.headings import Role, ends_in_caption_word, headed, heading_key
 from aacsel.data.provenance import Window
 from aacsel.data.tables import Table
 from aacsel.data.texts import ABSENT, LIST_STARTS, Kind, are_tokens, items_in, name_in
-from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
-
-log = logging.getLogger(__name__)
 
 MAX_CAPTION_CHARACTERS = 10_000
 MAX_REFERENCES = 200
 MAX_LIST_LENGTH = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PRINTED_RECORD = re.compile(r"""\[?\{\s*['"]\w+['"]:""")
 START_KEYS = ("starttime", "start", "starts", "startsec", "startseconds", "offset", "onset")
 _LOG_PROB = re.compile("(nbest|samples)?(log|l)prob(s|ability|abilities)?")
 Texts = dict[str, tuple[str, ...]]
 LogProbs = dict[str, tuple[float, ...]]
 Listed = list[tuple[str, float]]
 """Captions with their log-probabilities, or NaN."""
-
-
-def without_summaries(table: Table, headings: Sequence[str | None]) -> Table:
-    """A record with none of these fields, such as a last line of scores, is no clip."""
-    own = [table.columns[heading] for heading in headings if heading]
-    if ABSENT not in own[0]:
-        return table
-    kept = [row for row in range(len(own[0])) if any(cells[row] is not ABSENT for cells in own)]
-    if passed := len(table.places) - len(kept):
-        log.info("%s: passed over %s without a clip.", table.source, counted(passed, "record"))
-    return table.with_rows(kept)
 
 
 def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, float]]:
@@ -54,7 +40,9 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
         names = [name_in(cell) or cell for cell in names]
         for name, place in zip(names, table.places, strict=True):
             if name in (ABSENT, None) or not str(name).strip():
-                raise AacselError(f"{table.source}, {place}: has a caption but no clip name.")
+                raise AacselError(
+                    f"{table.source}, {place}: has no clip name. Add one, or remove it."
+                )
             _check(name, f"{table.source}, {place}: the clip's name")
     if (split := headed(columns, "split", "subset")) and _divided(names, columns[split]):
         names = [f"{own}/{name}" for own, name in zip(columns[split], names, strict=True)]
@@ -107,6 +95,8 @@ def _check(text: object, what: str) -> None:
 
 def _texts(table: Table, heading: str) -> list[tuple[str, ...]]:
     cells = table.columns[heading]
+    if sum(bool(_PRINTED_RECORD.match(text)) for text in cells.texts) > len(cells.texts) / 2:
+        raise AacselError(f"{table.source}: {heading!r} holds records as text. Save them as JSON.")
     if _are_plain(cells) and not any(map(methodcaller("startswith", LIST_STARTS), cells)):
         return list(zip(map(str.strip, cells), strict=True))
     rows = list(map(items_in, cells))
@@ -159,31 +149,23 @@ def lists_of(table: Table, names: Sequence[str], heading: str) -> tuple[Texts, L
         return plain, {}
     # A plain list may as well hold references, unless each caption has a log-probability.
     is_ranked = role(heading) not in (Role.CAPTION, None) and heading != "output"
-    ranked: dict[str, dict[float, Listed]] = {name: {} for name in names}
+    ranked: dict[str, dict[float, tuple[str, Listed]]] = {name: {} for name in names}
     further, ranks = [_texts(table, h) for h in lists], _ranks(table) or [0.0] * len(names)
-    places: dict[tuple[str, float], str] = {}
-    repeats = 0
-    for row, (name, rank, texts, known) in enumerate(
-        zip(names, ranks, own, log_probs, strict=True)
+    for name, rank, place, known, *parts in zip(
+        names, ranks, table.places, log_probs, own, *further, strict=True
     ):
-        if len(set(texts)) > 1 and not is_ranked and len(known) != len(texts):
-            raise _several(table, f"{table.places[row]} has {len(texts)} predictions for {name!r}")
+        if len(set(parts[0])) > 1 and not is_ranked and len(known) != len(parts[0]):
+            raise _several(table, f"{place} has {len(parts[0])} predictions for {name!r}")
         found: Listed = []
-        for part in (texts, *[column[row] for column in further]):
+        for part in parts:
             found += zip(part, known if len(known) == len(part) else repeat(math.nan), strict=False)
         # A row without the field failed, and another row may have tried its clip again.
-        if found and (first := ranked[name].setdefault(rank, found)) is not found:
-            if [text for text, _ in first] != [text for text, _ in found]:
-                where = f"{places[name, rank]} and {table.places[row]}"
-                raise _several(table, f"{name!r} has different captions at {where}")
-            repeats += 1
-        places[name, rank] = table.places[row]
-    if repeats:
-        rows_are = counted(repeats, "repeated row is", "repeated rows are")
-        log.info("%s: %s counted once.", table.source, rows_are)
+        earlier, first = ranked[name].setdefault(rank, (place, found)) if found else (place, found)
+        if [text for text, _ in first] != [text for text, _ in found]:
+            raise _several(table, f"{name!r} has different captions at {earlier} and {place}")
     captions, numbers = {}, {}
     for name, by_rank in ranked.items():
-        listed = _without_repeat([pair for rank in sorted(by_rank) for pair in by_rank[rank]])
+        listed = _without_repeat([pair for rank in sorted(by_rank) for pair in by_rank[rank][1]])
         captions[name], numbers[name] = zip(*listed, strict=True)
     is_known = not all(map(math.isnan, chain(*numbers.values())))
     return _within(MAX_LIST_LENGTH, captions, table, "captions"), numbers if is_known else {}
@@ -211,10 +193,6 @@ def _log_probs(table: Table) -> list[list[float]]:
         return [[]] * len(table.places)
     for place, cell in zip(table.places, table.columns[heading], strict=True):
         if isinstance(cell, str) and re.search(r"^[^[]*\d", cell) and math.isnan(_number(cell)):
-            log.warning(
-                "%s, %s: the log-probability %r is no number, so it and any like it count as "
-                "unknown. Write it as -1.25 is written.",
-                *(table.source, place, cell[:40]),
-            )
-            break
+            problem = f"the log-probability {cell!r:.40} is no number. Write it as in -1.25"
+            raise AacselError(f"{table.source}, {place}: {problem}.")
     return [list(map(_number, items_in(cell))) for cell in table.columns[heading]]

@@ -45,7 +45,7 @@ class Table:
         for index, cells in enumerate(zip(*(row for _, row in rows), strict=False)):
             heading = "".join(headings[index : index + 1]).strip() or str(index + 1)
             columns[f"{heading}.{index}" if heading in columns else heading] = Column(cells)
-        return cls(source, columns, [place for place, _ in rows], has_header=bool(headings))
+        return cls(source, columns, [place for place, _ in rows], has_header=any(headings))
 
     def with_rows(self, rows: Sequence[int]) -> Table:
         columns = {h: Column(cells[row] for row in rows) for h, cells in self.columns.items()}
@@ -57,15 +57,10 @@ class Header:
     line: int
     """The rows start after so many lines."""
     headings: tuple[str, ...]
+    """All are empty where the file has none."""
     separator: str
     spaced: bool
     """Whether spaces follow the separator. If not, a clip's name may start with one."""
-    written: bool = True
-
-    @classmethod
-    def numbered(cls, line: int, width: int, separator: str) -> Header:
-        headings = tuple(str(number) for number in range(1, width + 1))
-        return cls(line, headings, separator, spaced=False, written=False)
 
 
 def split_line(line: str, separator: str, spaced: bool = False) -> tuple[str, ...]:
@@ -89,7 +84,8 @@ def read_rows(
     text: str, header: Header, source: str, least: int
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells. A row may stop short, but not of `least` cells."""
-    width = max(i + 1 for i, heading in enumerate(header.headings) if heading.strip())
+    filled = [number for number, heading in enumerate(header.headings, 1) if heading.strip()]
+    width = max(filled, default=len(header.headings))
     least = min(least, width)
     if 0 < text.count("\r") - text.count("\r\n") < text.count("\n"):
         text = "\n".join(_unbroken(line, header.separator, least) for line in text.split("\n"))
@@ -107,7 +103,7 @@ def read_rows(
             if len(cells) == width and cells[0][:1].isalnum() and cells[0].lower().strip() != first:
                 yield start, cells
                 continue
-            if _is_filler(cells, header.headings if header.written else ()):
+            if _is_filler(cells, header.headings):
                 continue
             if len(cells) < least or any(map(str.strip, cells[width:])):
                 raise AacselError(
@@ -136,7 +132,7 @@ def _is_filler(cells: list[str], headings: tuple[str, ...]) -> bool:
     if cells[0].startswith("#") and not any(cells[1:]):
         return not is_audio_name(cells[0])
     # Files that were joined end to end keep their byte-order marks.
-    if not headings or cells[0].strip("\ufeff ").lower() != headings[0].strip().lower():
+    if cells[0].strip("\ufeff ").lower() != headings[0].strip().lower():
         return False
     return [folded(cell) for cell in cells if cell] == [folded(h) for h in headings if h]
 

@@ -45,8 +45,6 @@ _NUMBERS = re.compile(r"[\s\[]*[-+]?\.?\d[-+\d\s.,:eE\[\]]*")
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"(?:np\.str_\((?:{_QUOTED})\)|{_QUOTED})[\s,]*"
 _PACKED = re.compile(rf"\s*(?:array)?[\[({{]+((?:{_ITEM})+)[\])}}]+(?:,\s*dtype=\S+)?\s*")
-_LONGEST_LITERAL = 100_000
-_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 _TYPICAL_VALUES = 15
 
 
@@ -152,8 +150,7 @@ def items_in(cell: Any) -> list[Any]:
     if isinstance(cell, str):
         if not (packed := cell.startswith(LIST_STARTS) and _PACKED.fullmatch(cell)):
             return [cell]
-        texts = [literal_in(q) if "\\" in q else q[1:-1] for q in re.findall(_QUOTED, packed[1])]
-        return [cell] if None in texts else texts
+        return list(map(_unquoted, re.findall(_QUOTED, packed[1])))
     if not isinstance(cell, list | tuple):
         return [] if cell is ABSENT else ["" if cell is None or cell != cell else cell]
     items: list[Any] = []
@@ -167,13 +164,13 @@ def texts_in(cell: Any) -> list[str]:
     return [item for item in items_in(cell) if isinstance(item, str)]
 
 
-def literal_in(text: str) -> Any:
-    """What JSON or Python wrote as this text, or None."""
-    for parse in (json.loads, ast.literal_eval) if len(text) <= _LONGEST_LITERAL else ():
-        with warnings.catch_warnings(), suppress(*_NOT_A_LITERAL):
+def _unquoted(text: str) -> str:
+    """The string that JSON or Python wrote as this text."""
+    for parse in (json.loads, ast.literal_eval) if "\\" in text else ():
+        with warnings.catch_warnings(), suppress(ValueError, SyntaxError):
             warnings.simplefilter("ignore")  # Of escapes that Python does not know.
-            return parse(text)
-    return None
+            return str(parse(text))
+    return text[1:-1]
 
 
 def name_in(cell: Any) -> str | None:
