@@ -26,15 +26,12 @@ CLASSES = "frog,crackling_fire,engine,coughing,pig,crow,thunderstorm,clock_alarm
 ESC10 = (
     "chainsaw,clock_tick,crackling_fire,crying_baby,dog,helicopter,rain,rooster,sea_waves,sneezing"
 )
-TRAINING_SCENES, TEST_SCENES = 320, 150
+TRAINING_SCENES, TEST_SCENES = 240, 100
 METRICS = ("cider_d", "rouge_l", "broken")
-RECIPE = """init = "{init}"
-seed = {seed}
-[finetune]
-data = "training.csv"
-epochs = 2
-"""
-SCST = '[scst]\ndata = "training.csv"\nsteps = 100\nbatch_size = 8\n'
+FINETUNE = '[finetune]\ndata = "training.csv"\nsteps = 150\nbatch_size = 8\n'
+SCST = '[scst]\ndata = "training.csv"\nsteps = 60\nbatch_size = 4\n'
+SYSTEMS = {"xe": [1, 0], "rl": [0, 1], "4:1": [4, 1], "1:1": [1, 1]}
+"""The weights of the cross-entropy model and of the SCST model that starts from it."""
 
 
 def train_once(target, folder, **options):
@@ -79,17 +76,16 @@ def mixtures(esc50, folder, init):
     write_scenes(esc10, folder, "training", (1, 2, 3, 4), TRAINING_SCENES)
     test = write_scenes(esc10, folder, "test", (5,), TEST_SCENES)
 
-    recipes = {f"xe-{seed}": RECIPE.format(init=init, seed=seed) for seed in (1, 2)}
-    recipes["rl-1"] = recipes["xe-1"] + SCST
-    for name, text in recipes.items():
-        (folder / f"{name}.toml").write_text(text)
-    if not all((folder / name / "model.json").exists() for name in recipes):
-        aacsel.train([folder / f"{name}.toml" for name in recipes])
+    start = f'init = "{init}"\n{FINETUNE}'
+    (folder / "xe.toml").write_text(start)
+    (folder / "rl.toml").write_text(start + SCST)
+    if not (folder / "rl/model.json").exists():
+        aacsel.train([folder / "xe.toml", folder / "rl.toml"])
 
     systems = {}
-    for name in (*recipes, "xe-1,xe-2", "xe-1,xe-2,rl-1"):
-        models = [folder / member for member in name.split(",")]
-        captions = aacsel.caption(models, folder / "test", guard=False)
+    for name, weights in SYSTEMS.items():
+        used = {folder / model: w for model, w in zip(("xe", "rl"), weights, strict=True) if w}
+        captions = aacsel.caption([*used], folder / "test", weights=[*used.values()], guard=False)
         systems[name] = {Path(clip).name: text for clip, text in captions.items()}
     references = {scene.clip.name: scene.clip.captions for scene in test}
     report = aacsel.score(systems, references, metrics=METRICS, scorer="builtin")
@@ -101,11 +97,11 @@ def mixtures(esc50, folder, init):
             f"{system.name:<16}{scores}  events named {named.recall:.1%}  "
             f"precision {named.precision:.1%}  vocabulary {system.wording.vocabulary}"
         )
-    for ours, theirs in (("rl-1", "xe-1"), ("xe-1,xe-2,rl-1", "xe-1,xe-2"), ("xe-1,xe-2", "xe-1")):
+    for name in [*SYSTEMS][1:]:
         for metric in METRICS:
-            found = measure(pair(metric, ours, theirs), per_clip)
+            found = measure(pair(metric, name, "xe"), per_clip)
             low, high = found.interval
-            print(f"{ours} - {theirs}: {metric} {found.difference:+.3f} ({low:+.3f}, {high:+.3f})")
+            print(f"{name} - xe: {metric} {found.difference:+.3f} ({low:+.3f}, {high:+.3f})")
 
 
 def main():

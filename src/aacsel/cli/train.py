@@ -80,7 +80,7 @@ def train(
     """Train on a data set, or by recipes. The same command goes on after an interruption."""
     import aacsel
 
-    common = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
+    common: dict[str, Any] = {"epochs": epochs, "steps": steps, "batch_size": batch_size}
     common |= {"learning_rate": learning_rate, "seed": seed, "options.prompt": prompt}
     overrides = {key: value for key, value in common.items() if value is not None}
     arguments: dict[str, Any] = {

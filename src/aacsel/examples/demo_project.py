@@ -19,7 +19,7 @@ class Variant:
     rl: bool = False
 
     def recipe(self, learning_rate: float, scst: dict[str, Any]) -> str:
-        stages = {
+        stages: dict[str, Any] = {
             "finetune": {"learning_rate": learning_rate * self.rate, "synonyms": self.synonyms}
         }
         if self.rl:

@@ -72,8 +72,9 @@ class TrainableBart(nn.Module):
         # Padding gets no logits, which are the largest tensor of a step.
         starts = range(len(prefix) - 1, len(rows) * width, width)
         real = [start + i for start, row in zip(starts, rows, strict=True) for i in range(len(row))]
-        logits: Tensor = self.bart.lm_head(states.flatten(0, 1)[self._sent(real)]).float()
-        return logits + self.bart.final_logits_bias
+        chosen = states.flatten(0, 1)[self._sent(real)]
+        logits: Tensor = self.bart.lm_head(chosen).float() + self.bart.final_logits_bias
+        return logits
 
     def hypotheses(self, features: Sequence[Tensor]) -> Hypotheses:
         return self.captioner.hypotheses(*self._memory(features))

@@ -14,11 +14,11 @@ _USUAL = {
     ("tagging", False): (20, 1000, 1.0),
     ("tagging", True): (5, 100, 0.3),
     ("captions", False): (10, 600, 1.0),
-    ("captions", True): (5, 100, 0.3),
+    ("captions", True): (5, 200, 0.3),
     ("scst", False): (5, 100, 0.1),
     ("scst", True): (5, 100, 0.1),
 }
-_MAX_EPOCHS, _MAX_VALIDATIONS = 100, 10
+_MAX_EPOCHS, _MAX_VALIDATIONS = 100, 5
 _MAX_RATE = 3e-3
 
 

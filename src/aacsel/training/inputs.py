@@ -14,6 +14,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from aacsel.api import AacselError
@@ -212,7 +213,7 @@ class FeatureFiles:
         total = sum(len(self._groups[path]) for path in paths)
         with progress.task("Encoding audio", total) as advance:
             for path in paths:
-                found = {}
+                found: dict[int, NDArray[np.float32]] = {}
                 for planned in batches(path):
                     found |= {row.clips[0]: one.cpu().numpy() for row, one in next(stream)}
                     advance(len(planned))

@@ -11,10 +11,9 @@ import torch
 from aacsel.training.bart_model import TrainableBart
 from aacsel.training.model import Model
 
-_STAGE = {"epochs": 1, "steps": None, "batch_size": 16, "learning_rate": 1e-6}
+_STAGE: dict[str, Any] = {"epochs": 1, "steps": None, "batch_size": 16, "learning_rate": 1e-6}
 _STAGE |= {"schedule": "constant", "max_seconds": 30, "validate_every": 1, "best_by": "cider_d"}
 _STAGE |= {"label_smoothing": 0.1}
-_STRIPES = {"time_stripes": 2, "max_frames": 64, "frequency_stripes": 2, "max_mels": 8}
 # A key leaves out the settings that have these values. They are part of the checkpoints' format,
 # and never follow the defaults: a new default then gives a new key, and so does a new setting.
 # An empty table stands for settings that are all left out.
@@ -26,7 +25,7 @@ _UNSTATED: dict[str, dict[str, object]] = {
     | {"samples": 4, "baseline": "greedy", "reward_end_token": True, "max_tokens": 30}
     | {"fluency_penalty": 0, "reward": {"cider_d": 1}, "metrics": None, "scorer": "builtin"}
     | {"anchor": None, "temperature": 1},
-    "SpecAugment": {**_STRIPES},
+    "SpecAugment": {"time_stripes": 2, "max_frames": 64, "frequency_stripes": 2, "max_mels": 8},
     "PairMix": {"weight": 0.5, "clips": 2, "share": 0.5, "joiner": " "},
     "Anchor": {"loss": "kl", "weight": 0.05},
     "EncoderSize": {"sample_rate": 32_000, "window": 1024, "hop": 320, "mels": 64, "dropout": 0.2}
@@ -49,10 +48,10 @@ def stated(settings: Any) -> dict[str, Any]:
 
 def encoder_key(model: Model) -> object:
     """All that the features of `model.encode` depend on."""
-    own = isinstance(model, TrainableBart)
+    own = model.encoder if isinstance(model, TrainableBart) else None
     trained = {id(parameter) for parameter in model.trained_parameters(encoder=False)}
     content = hashlib.sha256()
-    for tensor in (model.encoder if own else model).state_dict(keep_vars=True).values():
+    for tensor in (own or model).state_dict(keep_vars=True).values():
         if id(tensor) not in trained:
             content.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
-    return repr(model.encoder.architecture) if own else model.sample_rate, content.hexdigest()
+    return repr(own.architecture) if own else model.sample_rate, content.hexdigest()

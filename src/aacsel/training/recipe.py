@@ -36,6 +36,8 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _CHECKPOINT_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
 _SHARED_KEYS = ("data", "validation")
 _WITHOUT_STAGES = {"preset": "small", "validation_share": 0.1}
+# Smoothing would spend an adapter on a large vocabulary's unused tokens.
+_FROM_INIT: dict[str, Any] = {"batch_size": 8, "label_smoothing": 0.0}
 _PUBLISHED_SPLITS = {"clotho": ("development", "validation"), "audiocaps": ("train", "val")}
 _ON_BY_DEFAULT = ("lora", "pairmix", "spec_augment", "anchor")
 Sections = dict[str, dict[str, Any]]
@@ -288,7 +290,7 @@ class _Layers:
         """Add what the recipe leaves to aacsel, and say whether [tagging] is among it."""
         top, sections = self.top, self.sections
         if self.shared and not sections.keys() & STAGES.keys():
-            sections["finetune"] = {"schedule": "cosine"}
+            sections["finetune"] = {"schedule": "cosine"} | (_FROM_INIT if top.get("init") else {})
             self.top = top = _WITHOUT_STAGES | top
         stages = [sections[name] for name in STAGES if name in sections]
         for name in sections.keys() & STAGES.keys():
