@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 import soundfile
@@ -22,6 +22,11 @@ from aacsel.api import AacselError, Audio, Clip, Pcm16
 from aacsel.data.joined import CUT_SHORT, DAMAGED, parts_of
 from aacsel.support.files import replacing
 from aacsel.support.spelling import either
+
+if TYPE_CHECKING:
+    from aacsel.data.containers import Container
+
+    Sound: TypeAlias = "_SoundFile | Container"
 
 log = logging.getLogger(__name__)
 
@@ -56,19 +61,6 @@ class TooLong(AacselError):
             f"{where}: is {seconds:.1f} s long, and {whose} {round(limit, 1):g} s. "
             f"Caption it in parts, with {how}."
         )
-
-
-class Sound(Protocol):
-    """An open file."""
-
-    rate: int
-    is_float: bool
-
-    def length(self) -> int:
-        """Its number of frames, at no cost for decoding. A file that is cut short is named."""
-
-    def blocks(self, most: int) -> Iterator[Block]:
-        """[frames, channels] from its start, up to `most` frames in all."""
 
 
 @contextmanager
@@ -142,6 +134,7 @@ class _SoundFile:
             raise AacselError(f"{path}: has no variable `samplerate`, so it is not audio.")
 
     def length(self) -> int:
+        """Its number of frames, at no cost for decoding. A file that is cut short is named."""
         sound = self._sound
         sizes = (map(int, pair) for pair in _STATED_AND_FOUND.findall(sound.extra_info))
         # A size is padded to whole words, which some programs count and do not write.
@@ -150,6 +143,7 @@ class _SoundFile:
         return int(sound.frames)
 
     def blocks(self, most: int) -> Iterator[Block]:
+        """[frames, channels] from its start, up to `most` frames in all."""
         sound, done = self._sound, 0
         is_pcm16 = sound.channels == 1 and sound.subtype == "PCM_16"
         # Most 16-bit clips fit in one block, and are then never copied.
@@ -214,12 +208,12 @@ def read_audio(path: Path, max_seconds: float | None = None, *, limit: float = m
     If that is over `limit` seconds, or an hour, `TooLong` is raised before anything is decoded.
     """
     limit = min(limit, MAX_SECONDS)
-    whole = max_seconds is None or max_seconds > limit
-    with opened(path, whole=whole) as sound:
+    seconds = math.inf if max_seconds is None else max_seconds
+    with opened(path, whole=(whole := seconds > limit)) as sound:
         # Whoever reads only the starts of files has checked them with `duration_of`.
-        if whole and (seconds := sound.length() / sound.rate) > limit:
-            raise TooLong(path, seconds, limit)
-        frames = _frames_within(max_seconds, int(limit * sound.rate + 1e-6), sound.rate)
+        if whole and (length := sound.length() / sound.rate) > limit:
+            raise TooLong(path, length, limit)
+        frames = int(limit * sound.rate + 1e-6) if whole else max(1, int(seconds * sound.rate))
         return checked_audio(list(mono_blocks(sound, path, frames)), sound.rate, path)
 
 
@@ -239,10 +233,6 @@ def checked_audio(blocks: Sequence[Block], rate: int, where: object) -> Audio:
     return Audio(samples, rate)
 
 
-def _frames_within(max_seconds: float | None, frames: int, rate: int) -> int:
-    return frames if max_seconds is None else max(1, int(min(frames, max_seconds * rate)))
-
-
 def audio_of(clip: Clip, max_seconds: float | None = None, *, limit: float = math.inf) -> Audio:
     """The clip's audio, or its first `max_seconds`. Over `limit` seconds raise `TooLong`."""
     if clip.audio is None:
@@ -251,7 +241,7 @@ def audio_of(clip: Clip, max_seconds: float | None = None, *, limit: float = mat
         return read_audio(clip.audio, max_seconds, limit=limit)
     audio = clip.audio()
     if max_seconds is not None:
-        frames = _frames_within(max_seconds, 2**62, audio.sample_rate)
+        frames = max(1, int(min(2**62, max_seconds * audio.sample_rate)))
         audio = Audio(audio.samples[:frames], audio.sample_rate)
     if audio.seconds > limit:
         raise TooLong(clip.name, audio.seconds, limit)

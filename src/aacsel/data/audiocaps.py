@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import re
 from collections import Counter, defaultdict
@@ -13,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from aacsel.api import AacselError, Clip
 from aacsel.data import folders
+from aacsel.data.captions import read_clips
+from aacsel.data.rows import number_in
 from aacsel.data.tables import read_columns, starts_with_columns
-from aacsel.support import settings
 
 if TYPE_CHECKING:
     from aacsel.builtin.readers import AudioCapsOptions
@@ -64,47 +64,27 @@ def read_audiocaps(path: Path, options: AudioCapsOptions) -> list[Clip]:
         )
     names = options.split or (versions[0] if len(versions[0]) == 1 else ())
     chosen = folders.split_tables(path, versions[0], map(_split_named, names))
-    return [clip for table in chosen for clip in _read_table(table, options.audio)]
+    return [c for table in chosen for c in with_audio(read_clips(table), table, options.audio)]
 
 
-def completed(clips: Sequence[Clip], table: Path, audio: Path | None) -> list[Clip]:
-    """The table's clips as a manifest gave them, with the audio that it missed."""
-    files = {}
-    with contextlib.suppress(AacselError):  # A manifest may hold what AudioCaps never would.
-        files = {clip.name: clip.audio for clip in _read_table(table, audio)}
-    return [replace(clip, audio=clip.audio or files.get(clip.name)) for clip in clips]
-
-
-def _read_table(table: Path, root: Path | None) -> list[Clip]:
-    root = root or (
-        table.parent.parent if table.parent.name in _TABLE_FOLDERS[1:] else table.parent
-    )
-    parts, files = _parts(table), _audio(root, _split_named(table.stem))
-    counts = Counter(video for video, _ in parts)
-    clips = []
-    for (video, start), rows in parts.items():
-        alone = counts[video] == 1
-        stems = _stems(video, start, [one for _, *ids in rows for one in ids], alone)
-        file = next((files[stem] for stem in stems if stem in files), None)
-        name = video if alone else f"{video}_{start:g}"
-        clips.append(
-            Clip(name, file, tuple(row[0] for row in rows if row[0]), origin=f"youtube:{video}")
-        )
-    return clips
-
-
-def _parts(table: Path) -> dict[tuple[str, float], list[list[str]]]:
-    """By video and start, each row's caption and any `audiocap_id`."""
-    parts = defaultdict(list)
+def with_audio(clips: Sequence[Clip], table: Path, root: Path | None) -> list[Clip]:
+    """The table's clips, each with its file below `root` unless it has one."""
+    inside = table.parent.name in _TABLE_FOLDERS[1:]
+    files = _audio(root or table.parents[inside], _split_named(table.stem))
+    parts: dict[tuple[str, float], list[str]] = defaultdict(list)
     numbered = ["audiocap_id"] if starts_with_columns(table, "audiocap_id") else []
-    for place, (video, start, *row) in read_columns(table, *_COLUMNS, *numbered):
-        if not re.fullmatch(r"[\w-]+", video, re.ASCII):
+    for place, (video, start, *ids) in read_columns(table, "youtube_id", "start_time", *numbered):
+        if video.startswith("#"):
             raise AacselError(
                 f"{place}: {video[:40]!r} is no YouTube id. Spreadsheets damage those that start "
                 "with -, so fetch the file again."
             )
-        parts[video, settings.convert(float, start, f"{place}: start_time")].append(row)
-    return parts
+        parts[video, number_in(start)] += ids
+    counts, found = Counter(video for video, _ in parts), {}
+    for (video, time), ids in parts.items():
+        own = map(files.get, _stems(video, time, ids, alone := counts[video] == 1))
+        found[video if alone else f"{video}_{time:g}"] = next(filter(None, own), None)
+    return [replace(clip, audio=clip.audio or found.get(clip.name)) for clip in clips]
 
 
 def _stems(video: str, start: float, caption_ids: Sequence[str], alone: bool) -> Iterator[str]:

@@ -40,12 +40,7 @@ _AUDIO_KEYS = (
     *("audiofilepath", "audiopath", "filepath", "wavpath"),
     *("audio", "wav", "path", "location"),
 )
-_ORIGIN_PREFIXES = {
-    "origin": "",
-    "youtubeid": "youtube:",
-    "ytid": "youtube:",
-    "freesoundid": "freesound:",
-}
+_SITES = {"origin": "", "youtubeid": "youtube:", "ytid": "youtube:", "freesoundid": "freesound:"}
 _ORIGIN = re.compile(r"(freesound:\d+|(?!freesound:)\w+:[\w-]+)(?:\.0)?")
 
 CaptionSource = str | Path | Mapping[str, Any]
@@ -321,18 +316,16 @@ def read_clips(source: CaptionSource, fields: FieldNames = INFERRED) -> list[Cli
     columns, own = file.table.columns, file.table.columns[file.name_field]
     files = (h for h in columns if h != KEY and columns[h].kind is Kind.FILE_NAMES)
     audio = headed(columns, *_AUDIO_KEYS) or next(files, file.name_field)
-    site = headed(columns, *_ORIGIN_PREFIXES)
+    site = headed(columns, *_SITES)
     paths, origins = {}, {}
     for row, name in enumerate(file.names):
         path = (name_in(columns[audio][row]) or "").strip()
         # Two parts of one recording, which have longer names, would share its file.
         if path and audio != file.name_field and name == name_in(own[row]):
             paths[name] = Path(path)
-        if site:
-            prefix, cell = _ORIGIN_PREFIXES[heading_key(site)], name_in(columns[site][row]) or ""
-            origins[name] = (
-                match[1] if (match := _ORIGIN.fullmatch(prefix + cell.strip())) else None
-            )
+        cell = (name_in(columns[site][row]) or "").strip() if site else ""
+        if site and (match := _ORIGIN.fullmatch(_SITES[heading_key(site)] + cell)):
+            origins[name] = match[1]
     return [replace(c, audio=paths.get(c.name), origin=origins.get(c.name)) for c in file.clips()]
 
 

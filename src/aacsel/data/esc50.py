@@ -16,16 +16,10 @@ if TYPE_CHECKING:
     from aacsel.builtin.readers import Esc50Options
 
 # The classes whose name does not follow "the sound of" as it stands.
-_PHRASES = {
-    **{
-        name: f"a {name.replace('_', ' ')}"
-        for name in (
-            *("can_opening", "car_horn", "cat", "chainsaw", "clock_alarm", "cow", "crow", "dog"),
-            *("crackling_fire", "crying_baby", "frog", "hand_saw", "helicopter", "hen", "pig"),
-            *("mouse_click", "rooster", "sheep", "siren", "thunderstorm", "train"),
-            *("vacuum_cleaner", "washing_machine"),
-        )
-    },
+_COUNTABLE = """can_opening car_horn cat chainsaw clock_alarm cow crackling_fire crow crying_baby
+    dog frog hand_saw helicopter hen mouse_click pig rooster sheep siren thunderstorm train
+    vacuum_cleaner washing_machine"""
+_PHRASES = {name: f"a {name.replace('_', ' ')}" for name in _COUNTABLE.split()} | {
     "airplane": "an airplane",
     "clock_tick": "a clock ticking",
     "door_wood_creaks": "a wooden door creaking",
@@ -60,20 +54,17 @@ def recordings(path: Path, folds: Collection[int] | None = None) -> list[Recordi
     table = esc50_table(path)
     if table is None:
         raise AacselError(f"{path}: holds no meta/esc50.csv. Name ESC-50's folder.")
-    folder = child(table.parent, "audio") or child(_above(table.parent), "audio")
+    above = table.parent.parent if table.parent.name else Path("..")
+    folder = child(table.parent, "audio") or child(above, "audio")
     files = audio_by_stem(folder or table.parent)
     found: dict[str, Recording] = {}
     columns = ("filename", "fold", "category", "src_file")
     for place, (name, fold, category, source) in read_columns(table, *columns):
         if not (name and category):
             raise AacselError(f"{place}: needs a filename and a category.")
-        entry = Recording(
-            name,
-            files.get(stem(name)),
-            settings.convert(int, fold, f"{place}: fold"),
-            category.lower(),
-            str(settings.convert(int, source, f"{place}: src_file")),
-        )
+        number = settings.convert(int, fold, f"{place}: fold")
+        origin = str(settings.convert(int, source, f"{place}: src_file"))
+        entry = Recording(name, files.get(stem(name)), number, category.lower(), origin)
         if found.setdefault(name, entry) != entry:
             raise AacselError(f"{place}: {name!r} came earlier with other values. Keep one.")
     present = {entry.fold for entry in found.values()}
@@ -81,10 +72,6 @@ def recordings(path: Path, folds: Collection[int] | None = None) -> list[Recordi
         known = ", ".join(map(str, sorted(present))) or "none"
         raise AacselError(f"{table}: has no fold {min(absent)}. Its folds are {known}.")
     return [entry for entry in found.values() if folds is None or entry.fold in folds]
-
-
-def _above(folder: Path) -> Path:
-    return folder.parent if folder.name.lower() == "meta" else folder / ".."
 
 
 def read_esc50(path: Path, options: Esc50Options) -> list[Clip]:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aacsel.api import AacselError, Audio, Clip, ModelTraits
-from aacsel.data.folders import Listing, stem
-from aacsel.data.matching import match_files
+from aacsel.data.folders import Listing
+from aacsel.data.matching import clip_stem, match_files
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,22 +60,17 @@ def with_features(clips: Sequence[Clip], folder: Path, table: Path | None = None
     """Each clip with its file, if it has one: dog.wav's is dog.npy or dog.wav.npy."""
     files: dict[str, Path] = {}
     for name, path in _arrays(Listing(folder)).items():
-        if (other := files.setdefault(_bare(name), path)) != path:
+        if (other := files.setdefault(clip_stem(name), path)) != path:
             raise AacselError(f"{path} and {other.name} are features of one clip. Keep one.")
-    matched = match_files(files, dict.fromkeys(_bare(clip.name) for clip in clips), table)
+    matched = match_files(files, dict.fromkeys(clip_stem(clip.name) for clip in clips), table)
     return [
         replace(
             clip,
             audio=None if is_feature_file(clip.audio) else clip.audio,
-            features=matched.get(_bare(clip.name), clip.features),
+            features=matched.get(clip_stem(clip.name), clip.features),
         )
         for clip in clips
     ]
-
-
-def _bare(name: str) -> str:
-    start, suffix = os.path.splitext(name)  # noqa: PTH122 (a name need not be a possible path)
-    return stem(start if suffix.lower() in FEATURE_SUFFIXES else name)
 
 
 def features_of(clip: Clip, width: int | None = None) -> NDArray[np.float32]:

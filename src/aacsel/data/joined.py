@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import BinaryIO
 
 CUT_SHORT = "is cut short. The {:.1f} s that it holds are used."
@@ -61,10 +61,7 @@ class Part(io.RawIOBase):
 
 def parts_of(file: BinaryIO) -> list[Part]:
     whole = Part(file, 0, file.seek(0, io.SEEK_END))
-    starts = [0]
-    for start in _starts(whole):
-        if start and len(starts) < MAX_PARTS:
-            starts.append(start)
+    starts = [0, *islice(filter(None, _starts(whole)), MAX_PARTS)]
     return [Part(file, start, end) for start, end in pairwise([*starts, whole.size])]
 
 

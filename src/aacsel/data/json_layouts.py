@@ -131,7 +131,7 @@ def _has_named_clips(value: Any) -> bool:
     """Whether it names several, at any depth, as opposed to being one clip's record or list."""
     if isinstance(value, Mapping):
         listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "")
-        if is_list_of(str, listed) and len(set(listed or ())) > 1:
+        if is_list_of(str, listed) and len(set(listed)) > 1:
             return True
         return any(is_file_name(k) or _has_named_clips(v) for k, v in islice(value.items(), 50))
     records = map(flattened, value[:50]) if is_list_of(Mapping, value) else ()

@@ -33,15 +33,18 @@ _YOUTUBE_CLIP = re.compile(
 )
 
 
-def _stem(name: str) -> str:
+def clip_stem(name: str) -> str:
+    """Without the extensions of audio and of its features, as in dog.wav.npy."""
     # Clotho has a KOOKABURRA..WAV.wav.
-    return stem(stem(name.rpartition(".")[0] if name.endswith(DATA_SUFFIXES) else name)).strip()
+    return stem(
+        stem(name.rpartition(".")[0] if name.lower().endswith(DATA_SUFFIXES) else name)
+    ).strip()
 
 
 def _folded(name: str) -> str:
     from html import unescape  # Slow to import.
 
-    return " ".join(unescape(_stem(name)).casefold().split())
+    return " ".join(unescape(clip_stem(name)).casefold().split())
 
 
 def _unpunctuated(name: str) -> str:
@@ -52,10 +55,10 @@ def _unpunctuated(name: str) -> str:
 # From the strictest to the loosest, with what each one ignores.
 _SPELLINGS: dict[Callable[[str], str], str] = {
     str: "folders",
-    _stem: "folders and extensions",
+    clip_stem: "folders and extensions",
     _folded: "letter case",
-    lambda name: re.sub(r"^0*(\d+)(\.0)?$", r"\1", _stem(name)): "leading zeros and a final .0",
-    lambda name: _stem(name.partition("#t=0,")[0]): "the times of a recording's only window",
+    lambda name: re.sub(r"^0*(\d+)(\.0)?$", r"\1", clip_stem(name)): "leading zeros and a final .0",
+    lambda name: clip_stem(name.partition("#t=0,")[0]): "the times of a recording's only window",
     lambda name: re.sub(r"\W", "_", stem(name)): "underscores, spaces and punctuation",
     _unpunctuated: "underscores, spaces and punctuation",
 }
@@ -89,12 +92,15 @@ class _Names:
         """Each one's YouTube id and start, which some write in milliseconds."""
         found = {}
         for name, path in self.paths.items():
-            match = _YOUTUBE_CLIP.fullmatch(_stem(path[-1]))
+            match = _YOUTUBE_CLIP.fullmatch(clip_stem(path[-1]))
             start = float(match[2]) if match and match[2] else self.starts.get(name)
             while start and start % 1000 == 0:
                 start /= 1000
             found[name] = (match[1] if match else None, start)
         return found
+
+    def spelt(self, name: str, parts: int, spell: Callable[[str], str]) -> tuple[str, ...]:
+        return (*self.paths[name][-parts:-1], spell(self.paths[name][-1]))
 
     def split(self, name: str) -> str:
         return _split_of(*self.paths[name][:-1], self.affix)
@@ -153,7 +159,7 @@ def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str
     while depth < deepest and any(repeat_within(side, depth) for side in sides):
         depth += 1
     for parts, spell in product(dict.fromkeys((depth, 1)), _SPELLINGS):
-        pair(_SPELLINGS[spell], partial(_spelt, parts, spell))
+        pair(_SPELLINGS[spell], partial(_Names.spelt, parts=parts, spell=spell))
     are_videos = (sum(bool(v[0]) for v in s.videos.values()) > len(s.paths) / 2 for s in sides)
     if len(matched) < most and all(are_videos):
         pair("all but the YouTube id and start", lambda s, n: s.videos[n][0] and s.videos[n])
@@ -161,16 +167,12 @@ def _by_spelling(ours: _Names, theirs: _Names) -> tuple[dict[str, str], list[str
     return matched, list(dict.fromkeys(ignored))
 
 
-def _spelt(parts: int, spell: Callable[[str], str], side: _Names, name: str) -> tuple[str, ...]:
-    return (*side.paths[name][-parts:-1], spell(side.paths[name][-1]))
-
-
 def _without_affixes(side: _Names, other: _Names) -> tuple[_Names, str] | None:
     """One file's names, less what it adds to all of them.
 
     Text that it has in place of the other's does not count: val_1 and test_1 are two clips.
     """
-    stems = {name: _stem(path[-1]) for name, path in side.paths.items()}
+    stems = {name: clip_stem(path[-1]) for name, path in side.paths.items()}
     texts = sorted(set(stems.values()))
     starts = {name: start for name, (_, start) in side.videos.items() if start is not None}
     if len(texts) == 1:  # As in dog/audio.wav.
@@ -216,12 +218,10 @@ def _match(
     # A clip that its own split lacks must not take another split's file of that name.
     splits = {name: theirs.split(name) for name in given}
     sizes, used = Counter(splits.values()), Counter(map(splits.get, matched.values()))
-    strays = {
-        s for s in sizes if s and len(sizes) > 1 and used[s] <= min(sizes[s], len(wanted)) / 2
-    }
-    return {
-        n: own for n, own in matched.items() if splits[own] not in strays or ours.split(n)
-    }, ignored
+    named = filter(None, sizes) if len(sizes) > 1 else ()
+    strays = {split for split in named if used[split] <= min(sizes[split], len(wanted)) / 2}
+    kept = {n: own for n, own in matched.items() if splits[own] not in strays or ours.split(n)}
+    return kept, ignored
 
 
 def match_names(given: Collection[str], wanted: Collection[str]) -> dict[str, str]:

@@ -33,7 +33,7 @@ def read_manifest(path: Path, options: ManifestOptions) -> list[Clip]:
     require_folder(options.audio, path)
     fields = FieldNames(options.name_field, None, options.reference_field)
     clips = _with_audio(path, options.audio, fields)
-    return audiocaps.completed(clips, path, options.audio) if audiocaps.is_table(path) else clips
+    return audiocaps.with_audio(clips, path, options.audio) if audiocaps.is_table(path) else clips
 
 
 def _with_audio(path: Path, folder: Path | None, fields: FieldNames = INFERRED) -> list[Clip]:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 UNNUMBERED = "names without their numbers"
 """A field that is added where the names count each clip's rows: dog#0, dog#1."""
 _RECORDING = re.compile(r"(?i)(youtube|yt|video|audio|clip).?id$")
-_LONGEST_PATH = 4096
+_LONGEST_PATH, _ONLY_IF_PAIRED = 4096, 8
 
 
 @dataclass(frozen=True)
@@ -46,25 +46,18 @@ class Roles:
             raise AacselError(f"{table.source}: holds no captions.")
         given.require_in([table])
         named = headings_named(table.columns, given.name_field) if given.name_field else None
-        name = next(iter(named or _likely_names(table)), None)
+        likely = (h for h, rank in _name_ranks(table).items() if rank < _ONLY_IF_PAIRED)
+        name = next(iter(named or likely), None)
         own = table if named else _with_unnumbered(table, name) if name else _in_order(table)
         return cls(own, given, layout or table, name)
 
     def name_fields(self) -> dict[str | None, list[str]]:
         """Its own, then those that the other file could show to be names, such as titles."""
         columns = self.table.columns
-        found = {
-            self.name: columns[self.name].names if self.name else clip_names(self.table, None)[0]
-        }
-        for heading in () if self.given.name_field else (*_likely_names(self.table), *columns):
-            cells, said = columns[heading], standard_role(heading)
-            if heading in found or said not in (None, Role.NAME) or len(columns) == 1:
-                continue
-            fits = role(heading) in (None, Role.NAME) or cells.kind in (Kind.WORDS, Kind.FILE_NAMES)
-            is_varied = fits and len(cells.names) > max(1, len(cells) / 10)
-            if is_varied and (said or heading == KEY or not count_rows(cells.names)):
-                found[heading] = cells.names
-        return found
+        own = columns[self.name].names if self.name else clip_names(self.table, None)[0]
+        others = () if self.given.name_field else _name_ranks(self.table)
+        varied = (h for h in others if len(columns[h].names) > max(1, len(columns[h]) / 10))
+        return {self.name: own} | {heading: columns[heading].names for heading in varied}
 
     def with_names_from(self, theirs: Sequence[Collection[str]]) -> Roles:
         """By the first field that pairs most clips with one of the other file's ways to name them.
@@ -78,10 +71,9 @@ class Roles:
         enough = min(len(ours[self.name]), len(theirs[0])) / 2
         for other, heading in product(theirs, ours):
             pair = (ours[heading], other)
-            may_pair = max(map(_strength, pair)) >= needed and not (
-                needed and any(map(count_rows, pair))
-            )
-            if may_pair and len(match_names(*pair)) > enough:
+            is_strong = max(map(_strength, pair)) >= needed
+            is_counted = needed and any(map(count_rows, pair))
+            if is_strong and not is_counted and len(match_names(*pair)) > enough:
                 return replace(self, name=heading)
         return replace(self, name=next(h for h in ours if _strength(ours[h]) >= needed))
 
@@ -136,35 +128,30 @@ class Roles:
 
         read = "; ".join(f"{what} from {listed(hs)}" for what, hs in roles.items() if listed(hs))
         clip, text = next(iter(captions.items()))
-        note = (
-            f"read {counted(len(captions), 'clip')}, with {read}. One is {clip!r}: {text[:80]!r}."
-        )
+        note = f"read {counted(len(captions), 'clip')}, with {read}. One is {clip!r}: {text!r:.82}."
         if rivals:
             flag = flag_for(Role.PREDICTION if self.caption else Role.REFERENCE)
             note += f" If those under {listed(rivals)} are meant, say so with {flag}."
         log.log(logging.WARNING if rivals else logging.INFO, "%s: %s", self.table.source, note)
 
 
-def _likely_names(table: Table) -> list[str]:
-    """The fields that look like the clips' names, best first."""
+def _name_ranks(table: Table) -> dict[str, int]:
+    """The fields that could be the clips' names, with their ranks and the best first."""
     ranks = {}
     for heading, cells in table.columns.items():
-        if role(heading) is Role.PREDICTION or standard_role(heading) not in (None, Role.NAME):
-            continue
         # `audio` may hold the samples themselves, as numbers or in base64.
-        if (
-            cells.names
-            and len(cells.names[0]) <= _LONGEST_PATH
-            and (rank := _as_name(table, heading))
-        ):
+        is_short = cells.names and len(cells.names[0]) <= _LONGEST_PATH
+        if is_short and (rank := _as_name(table, heading)):
             leaf = heading_key(heading.rpartition(".")[2])
             is_rare = len(cells.names) <= max(1, len(cells) / 100)  # As a model's name is.
             ranks[heading] = (is_rare, rank, (*NAME_KEYS, leaf).index(leaf))
-    return sorted(ranks, key=ranks.__getitem__)
+    return {heading: ranks[heading][1] for heading in sorted(ranks, key=ranks.__getitem__)}
 
 
 def _as_name(table: Table, heading: str) -> int | None:
-    cells, is_first = table.columns[heading], heading == next(iter(table.columns))
+    cells, said = table.columns[heading], role(heading)
+    if said is Role.PREDICTION or standard_role(heading) not in (None, Role.NAME):
+        return None
     if heading == KEY:  # pandas' index numbers the rows.
         return 4 if cells.kind is Kind.NUMBERS else 1
     if heading == "id" and count_rows(cells.names):
@@ -172,19 +159,18 @@ def _as_name(table: Table, heading: str) -> int | None:
     if standard_role(heading) or cells.kind is Kind.FILE_NAMES:
         return 2 if standard_role(heading) else 3
     # Row numbers would pair two files by their order, and pass that off as a match.
-    if (
-        len(table.columns) == 1
-        or cells.words >= 5
-        or (table.has_header and count_rows(cells.names))
-    ):
+    if len(table.columns) == 1 or (table.has_header and count_rows(cells.names)):
         return None
-    few = max(len(cells) / 10, len(cells) > 1)
-    if role(heading) is Role.NAME or (is_first and not table.has_header):
-        return 5 + (cells.kind is Kind.NUMBERS) if len(cells.names) > few else None
+    is_first, few = heading == next(iter(table.columns)), max(len(cells) / 10, len(cells) > 1)
+    is_headed = said is Role.NAME or (is_first and not table.has_header)
+    if cells.words < 5 and is_headed and len(cells.names) > few:
+        return 5 + (cells.kind is Kind.NUMBERS)
     # Clotho's names, without their extension, read like short sentences.
-    is_title = is_first and cells.words and sum(c.words > 0 for c in table.columns.values()) > 1
-    is_id = not role(heading) and (cells.kind is Kind.WORDS or is_title)
-    return 7 if is_id and len(cells.names) > len(cells) / 2 else None
+    sentences = (other.words > 0 for other in table.columns.values())
+    is_title = is_first and 0 < cells.words < 5 and sum(sentences) > 1
+    if not said and (cells.kind is Kind.WORDS or is_title) and len(cells.names) > len(cells) / 2:
+        return 7
+    return _ONLY_IF_PAIRED if said in (None, Role.NAME) or cells.kind is Kind.WORDS else None
 
 
 def _in_order(table: Table) -> Table:

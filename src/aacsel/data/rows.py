@@ -22,7 +22,7 @@ MAX_CAPTION_CHARACTERS = 10_000
 MAX_REFERENCES = 200
 MAX_LIST_LENGTH = 256
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_PRINTED_RECORD = re.compile(r"""\[?\{\s*['"]\w+['"]:""")
+_PRINTED_RECORD = re.compile(r"""(```\w*\s*)?\[?\{\s*['"]\w+['"]:""")
 START_KEYS = ("starttime", "start", "starts", "startsec", "startseconds", "offset", "onset")
 _LOG_PROB = re.compile("(nbest|samples)?(log|l)prob(s|ability|abilities)?")
 Texts = dict[str, tuple[str, ...]]
@@ -48,13 +48,13 @@ def clip_names(table: Table, heading: str | None) -> tuple[list[str], dict[str, 
         names = [f"{own}/{name}" for own, name in zip(columns[split], names, strict=True)]
     if (start := headed(columns, *START_KEYS)) is None:
         return names, {}
-    times = list(map(_number, columns[start]))
+    times = list(map(number_in, columns[start]))
     divided, end = _divided(names, times), headed(columns, "end")
     for name, time, place in zip(names, times, table.places, strict=True) if divided else ():
         if name in divided and not math.isfinite(time):
             raise AacselError(f"{table.source}, {place}: the {start!r} of {name!r} is no number.")
     if divided and end and columns[heading].kind is Kind.FILE_NAMES:  # As `--window` writes them.
-        return [one.name for one in map(Window, names, times, map(_number, columns[end]))], {}
+        return [one.name for one in map(Window, names, times, map(number_in, columns[end]))], {}
     names = [f"{n}_{t:.10g}" if n in divided else n for n, t in zip(names, times, strict=True)]
     # An offset is counted within the clip's file, and says nothing of its place in a video.
     rows = zip(names, times, strict=True) if "start" in start.lower() else ()
@@ -67,12 +67,12 @@ def _divided(names: Sequence[str], values: Sequence[object]) -> set[str]:
     return {name for name, own in rows if last[name] != own and str(last[name]) != str(own)}
 
 
-def _number(cell: Any) -> float:
+def number_in(cell: Any) -> float:
     try:
         return float(cell)
     except (ValueError, TypeError, OverflowError):
         text = unicodedata.normalize("NFKC", str(cell)).replace(",", ".").replace("\u2212", "-")
-        return _number(text) if isinstance(cell, str) and text != cell else math.nan
+        return number_in(text) if isinstance(cell, str) and text != cell else math.nan
 
 
 def _are_plain(cells: Sequence[Any]) -> bool:
@@ -112,7 +112,7 @@ def _texts(table: Table, heading: str) -> list[tuple[str, ...]]:
 def _ranks(table: Table) -> list[float]:
     """Each row's, if every row has one."""
     heading = headed(table.columns, "rank", "sample")
-    ranks = list(map(_number, table.columns[heading])) if heading else []
+    ranks = list(map(number_in, table.columns[heading])) if heading else []
     return ranks if all(map(math.isfinite, ranks)) else []
 
 
@@ -192,7 +192,7 @@ def _log_probs(table: Table) -> list[list[float]]:
     if heading is None:
         return [[]] * len(table.places)
     for place, cell in zip(table.places, table.columns[heading], strict=True):
-        if isinstance(cell, str) and re.search(r"^[^[]*\d", cell) and math.isnan(_number(cell)):
+        if isinstance(cell, str) and re.search(r"^[^[]*\d", cell) and math.isnan(number_in(cell)):
             problem = f"the log-probability {cell!r:.40} is no number. Write it as in -1.25"
             raise AacselError(f"{table.source}, {place}: {problem}.")
-    return [list(map(_number, items_in(cell))) for cell in table.columns[heading]]
+    return [list(map(number_in, items_in(cell))) for cell in table.columns[heading]]

@@ -38,7 +38,7 @@ FAILURE = re.compile(
 )
 """A program's error message, or a chat model's answer that it got no audio."""
 SUBWORD_MARK = re.compile(r"[▁Ġ]|@@(?= )|(?<= )##(?=\w)|</w>")
-DATA_SUFFIXES = (".npy", ".npz", ".pt", ".pkl", ".h5")
+DATA_SUFFIXES = (".npy", ".npz", ".pt", ".pkl", ".h5", ".safetensors")
 LIST_STARTS = ("[", "(", "{", " ", "array(")
 _AROUND_NUMBERS = re.compile(r"tensor|array|np\.\w+|\w+=\S+|</?\w+>|[()]")
 _NUMBERS = re.compile(r"[\s\[]*[-+]?\.?\d[-+\d\s.,:eE\[\]]*")

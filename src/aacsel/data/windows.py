@@ -60,23 +60,18 @@ class _Stream:
     def _rewind(self) -> None:
         self._blocks = _blocks_of(self._path)
         self._kept: deque[tuple[int, Block]] = deque()
-        self._position, self._fault = 0, ""
+        self._position = 0
 
     def read(self, start: int, end: int) -> list[Block]:
         oldest = start - min(_KEPT_WINDOWS * (end - start), _KEPT_SAMPLES)
         with self._lock:
             if self._kept and start < self._kept[0][0]:
                 self._rewind()
-            try:
-                while self._position < end and (block := next(self._blocks, None)) is not None:
-                    self._kept.append((self._position, block))
-                    self._position += len(block)
-                    while len(self._kept) > 1 and self._kept[1][0] <= oldest:
-                        self._kept.popleft()
-            except AacselError as error:  # Kept, since the blocks end here for later windows too.
-                self._fault = str(error)
-            if self._fault and self._position < end:
-                raise AacselError(self._fault)
+            while self._position < end and (block := next(self._blocks, None)) is not None:
+                self._kept.append((self._position, block))
+                self._position += len(block)
+                while len(self._kept) > 1 and self._kept[1][0] <= oldest:
+                    self._kept.popleft()
             pieces = (block[max(0, start - at) : end - at] for at, block in self._kept if at < end)
             # Copies, since windows that wait for their batch would keep whole blocks alive.
             return [piece.copy() for piece in pieces if len(piece)]

@@ -7,6 +7,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from os.path import commonprefix
 from statistics import fmean, median
 
@@ -25,18 +26,7 @@ _SPECIAL_TOKEN = re.compile(
 )
 # Most captions are one plain sentence, which is quick to see and needs no other test.
 _ORDINARY = re.compile(r"[A-Za-z][a-z]*(?: [a-z]+,?)+ [a-z]+\.?")
-_TELLING = (
-    " i ",
-    "audio",
-    "sorry",
-    "please",
-    "out of mem",
-    "timed out",
-    "sos ",
-    " eos",
-    "seq ",
-    " me ",
-)
+_TELLING = " i |audio|sorry|please|out of mem|timed out|sos | eos|seq | me "
 _PRINTED_VALUE = re.compile(r"""b['"]|(?:\w+=)?[\[{(]+['"]|-?\d+\.\d+\s|```""")
 _CHAT_TURN = re.compile(
     r"(?:^|\n)(?:system|user|assistant)\n|\b(?:user|human|assistant|question|instruction|q)\s?:|\[/?INST\]|###",
@@ -44,13 +34,12 @@ _CHAT_TURN = re.compile(
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|[|;\n]\s*")
 _WORD = re.compile(r"[^\W\d_]+")
-_SCRIPTS = {"Thai": re.compile("[\u0e00-\u0e7f]"), "Japanese": re.compile("[\u3040-\u30ff]")}
 _NOT_LATIN = re.compile(r"[^\W\d\0-\u024f\u1e00-\u1eff]")
 # The commonest short words, of English and of other languages in its alphabet.
-_ENGLISH = re.compile("the|and|is|are|of|with|while|as|then|by|an|from|at|into|someone|something")
-_OTHER = re.compile(
-    "le|la|les|une?|des?|du|et|sur|dans|el|los|las|una|y|en|que|del|con|il|di|e|o|um|uma|der|die"
-    "|das|eine?|und|im|auf|mit|het|een|op|och|ett|og|på|ja|w|z|się|na|bir|ve|dan|yang|và|một"
+_ENGLISH = "the|and|is|are|of|with|while|as|then|by|an|from|at|into|someone|something"
+_OTHER = (
+    "le|la|les|un|une|de|des|du|et|sur|dans|el|los|las|una|y|en|que|del|con|il|di|e|o|um|uma|der|die"
+    "|das|ein|eine|und|im|auf|mit|het|een|op|och|ett|og|på|ja|w|z|się|na|bir|ve|dan|yang|và|một"
 )
 _ANY_LANGUAGE = re.compile(r"\s*(bleu|rouge|cider)", re.IGNORECASE)
 _SAMPLED_CLIPS, _FEWEST_CLIPS = 120, 5
@@ -123,12 +112,12 @@ def warn_of_likely_mistakes(
     if any(_odd_captions(sample, _OF_ANY_TEXT)):
         shared += _odd_captions([t for texts in references.values() for t in texts], _OF_ANY_TEXT)
     faults = defaultdict(list, {fault: ["the references"] for fault in shared})
-    chance = _ChanceTest([references[clip] for clip in clips])
+    words = [set(_WORD.findall(" ".join(references[clip]).lower())) for clip in clips]
     for name, captions in systems.items():
         texts = [captions.get(clip, "") for clip in clips or sorted(captions)[:_SAMPLED_CLIPS]]
         found = [*_odd_captions(list(captions.values()), _OF_PREDICTIONS | _OF_ANY_TEXT)]
         found += [*_language(texts, needs_english), *_against(references, captions, texts, sample)]
-        if not found and not shared and chance.is_no_better(texts):
+        if not found and not shared and _fit_by_chance(texts, words):
             found.append(
                 "the captions fit their clips no better than they fit other clips. Look for "
                 "names out of step with the captions, or for a wrong vocabulary in decoding."
@@ -142,7 +131,7 @@ def warn_of_likely_mistakes(
 def _odd_captions(texts: Sequence[str], tests: Mapping[str, Test]) -> Iterator[str]:
     """Each fault with its count and an example. A caption counts for its first fault."""
     joined = f" {' '.join(texts)} ".lower()
-    words = [word for word in _TELLING if word in joined]
+    words = [word for word in _TELLING.split("|") if word in joined]
     telling = {text for word in words for text in texts if word in f" {text.lower()} "}
     odd = [text for text in texts if not _ORDINARY.fullmatch(text) or text in telling]
     endings = {text: "".join(_SENTENCE_END.split(text)[1:][-1:]) for text in odd}
@@ -208,49 +197,33 @@ def _most(texts: Sequence[str], test: Test) -> bool:
 
 def _language(texts: Sequence[str], needs_english: bool) -> Iterator[str]:
     joined = " ".join(texts)
-    advice = "METEOR, SPICE and the fluency flag know only English. Use BLEU, ROUGE-L or CIDEr-D."
-    if not joined.isascii() and _most(texts, UNSPACED.search):
-        scripts = (name for name, script in _SCRIPTS.items() if _most(texts, script.search))
-        language = next(scripts, "Chinese")
-        if not _most(texts, lambda text: text.count(" ") > 1):
-            yield (
-                f"the text is {language}, without spaces, so no word can match and scores are near "
-                "0. Put spaces between the words of captions and references alike."
-            )
-        elif needs_english:
-            yield f"the text is {language}, and {advice}"
-    elif needs_english and (_most(texts, _NOT_LATIN.search) or _is_other_language(joined)):
-        yield f"the text seems not to be English, and {advice}"
+    words = Counter(_WORD.findall(joined.lower()))
+    english, other = (sum(map(words.__getitem__, own.split("|"))) for own in (_ENGLISH, _OTHER))
+    is_foreign = other > max(2 * english, words.total() / 12) or _most(texts, _NOT_LATIN.search)
+    if _most(texts, lambda text: text.count(" ") < 2 and UNSPACED.search(text)):
+        yield (
+            "the text is Chinese, Japanese or Thai without spaces, so no word can match and scores "
+            "are near 0. Put spaces between the words of captions and references alike."
+        )
+    elif needs_english and is_foreign:
+        yield (
+            "the text seems not to be English, and METEOR, SPICE and the fluency flag know only "
+            "English. Use BLEU, ROUGE-L or CIDEr-D."
+        )
 
 
-def _is_other_language(text: str) -> bool:
-    words = Counter(_WORD.findall(text.lower()))
-    english, other = (
-        sum(n for w, n in words.items() if p.fullmatch(w)) for p in (_ENGLISH, _OTHER)
-    )
-    return other > max(2 * english, words.total() / 12)
-
-
-class _ChanceTest:
-    """Whether captions share more telling words with their own references than with others'."""
-
-    def __init__(self, references: Sequence[Sequence[str]]) -> None:
-        self._clips = [set(_WORD.findall(" ".join(texts).lower())) for texts in references]
-        self._counts = Counter(word for words in self._clips for word in words)
-        self._weights = {word: math.log(len(self._clips) / n) for word, n in self._counts.items()}
-
-    def is_no_better(self, captions: Sequence[str]) -> bool:
-        count = len(self._clips)
-        if count < _FEWEST_CLIPS:
-            return False
-        own, others = [], []
-        for caption, clip in zip(captions, self._clips, strict=True):
-            words = self._counts.keys() & _WORD.findall(caption.lower())
-            own.append(fit := math.fsum(self._weights[word] for word in words & clip))
-            everywhere = math.fsum(self._weights[word] * self._counts[word] for word in words)
-            others.append((everywhere - fit) / (count - 1))
-        gains = [ours - theirs for ours, theirs in zip(own, others, strict=True)]
-        gain = fmean(gains)
-        error = math.sqrt(fmean((one - gain) ** 2 for one in gains) / (count - 1))
-        # Among few clips a real gain is uncertain too, so a large one must be unlikely.
-        return gain <= 3 * error and gain + error <= 0.75 * fmean(others)
+def _fit_by_chance(captions: Sequence[str], clips: Sequence[set[str]]) -> bool:
+    """Whether they share no more telling words with their own clips' words than with others'."""
+    if (count := len(clips)) < _FEWEST_CLIPS:
+        return False
+    uses, gains, others = Counter(chain(*clips)), [], []
+    for caption, clip in zip(captions, clips, strict=True):
+        weights = {w: math.log(count / uses[w]) for w in _WORD.findall(caption.lower()) if uses[w]}
+        fit = math.fsum(weight for word, weight in weights.items() if word in clip)
+        everywhere = math.fsum(weight * uses[word] for word, weight in weights.items())
+        others.append((everywhere - fit) / (count - 1))
+        gains.append(fit - others[-1])
+    gain = fmean(gains)
+    error = math.sqrt(fmean((one - gain) ** 2 for one in gains) / (count - 1))
+    # Among few clips a real gain is uncertain too, so a large one must be unlikely.
+    return gain <= 3 * error and gain + error <= 0.75 * fmean(others)

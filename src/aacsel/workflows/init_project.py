@@ -157,10 +157,10 @@ def init_project(
     survey.look_through(roots, output)
     if refs is not None:
         given[VALIDATION] = survey.found(Path(refs), fields=fields).as_references()
-    if test is not None and (test := Path(test)).is_dir():
-        given[TEST] = survey.found(test, clips=Listing(test).audio)
+    if test is not None and Path(test).is_dir():
+        given[TEST] = survey.found(Path(test), clips=Listing(Path(test)).audio)
     elif test is not None:
-        given[TEST] = survey.read(test)
+        given[TEST] = survey.read(Path(test))
 
     data = survey.splits(given)
     if not (models := _systems(data, survey)):

@@ -24,7 +24,7 @@ from aacsel.data.captions import (
 )
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.layouts import read_table
-from aacsel.data.matching import Starts, match_names, mostly_match
+from aacsel.data.matching import Starts, mostly_match
 from aacsel.data.repeats import clips_of_rows
 from aacsel.data.split import VALIDATION, Split
 from aacsel.project_file import project_path
@@ -125,12 +125,11 @@ def _own_references(
     files: Sequence[Predictions], config: str | Path | None, fields: FieldNames
 ) -> Sequence[Clip]:
     """From the files themselves, else from the configuration."""
-    holders = [
-        f for f in files if f.references and f.fields.reference_field == fields.reference_field
-    ]
+    wanted = fields.reference_field
+    holders = [file for file in files if file.references and file.fields.reference_field == wanted]
     if not holders:
         if not project_path(config).is_file():
-            FieldNames(reference_field=fields.reference_field).require_in(_tables(files))
+            FieldNames(reference_field=wanted).require_in(_tables(files))
         return _configured_references(files[0], config, fields)
     first = holders[0]
     for other in holders[1:]:
@@ -177,21 +176,16 @@ def _configured_references(
         for split, path in entry.prediction_files.items()
         if split in project.data and path.resolve() == Path(system.source).resolve()
     ]
-    splits = {
-        name: {c.name: c for c in read_data(project.data[name], fields, system) if c.captions}
-        for name in own[:1] or project.data
-    }
-    shared = {
-        name: max(len(match_names(names, clips)) for names in system.possible_names())
-        for name, clips in splits.items()
-    }
-    if not system.named and own:
-        return list(splits[own[0]].values())
-    best = [name for name, count in shared.items() if count and count == max(shared.values())]
-    if len(best) != 1:
-        cause = "both splits have its clips" if best else "no split has references for its clips"
+    fitting = []
+    for split in own[:1] or project.data:
+        clips = [clip for clip in read_data(project.data[split], fields, system) if clip.captions]
+        names = [clip.name for clip in clips]
+        if clips and (own or any(mostly_match(ours, names) for ours in system.possible_names())):
+            fitting.append(clips)
+    if len(fitting) != 1:
+        cause = "both splits have its clips" if fitting else "no split has references for its clips"
         raise AacselError(f"{advice}: in {project.path}, {cause}.")
-    return list(splits[best[0]].values())
+    return fitting[0]
 
 
 def on_same_clips(
@@ -282,9 +276,9 @@ def _rows_as_clips(
     said = [tuple(file.captions.get(row.name) for file in systems.values()) for row in rows]
     if not (names := clips_of_rows([row.name for row in rows], said)):
         return systems, rows
-    last, references = {}, defaultdict(list)
+    last = {name: row.name for name, row in zip(names, rows, strict=True)}
+    references: dict[str, list[str]] = defaultdict(list)
     for name, row in zip(names, rows, strict=True):
-        last[name] = row.name
         references[name] += row.captions
     log.info("Read %d rows as %d clips, with a row for each reference.", len(rows), len(last))
     clips = [Clip(name, None, tuple(texts)) for name, texts in references.items()]
