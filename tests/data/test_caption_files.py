@@ -124,7 +124,7 @@ def test_every_layout_gives_the_same_references(saved, content):
         ('{"a.wav": "one", "a.wav": "two"}', "'a.wav' appears twice"),
         ('{"a.wav": "one",}', "not valid JSON"),
         ('{"a.wav": "\\ud800"}', "half of a Unicode pair"),
-        pytest.param("[" * 200_000, "nested", id="deep"),
+        pytest.param("[" * 200_000, "recursion", id="deep"),
         ({"a.wav": 3}, "must be text"),
         ({"a.wav": ["one", "two"]}, "has 2 predictions"),
         (["one", "two"], "expected a record"),

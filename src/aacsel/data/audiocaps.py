@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from aacsel.api import AacselError, Clip
 from aacsel.data import folders
 from aacsel.data.captions import read_clips
+from aacsel.data.matching import youtube_clip
 from aacsel.data.rows import number_in
 from aacsel.data.tables import read_columns, starts_with_columns
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-CLIP_SECONDS = 10
 _COLUMNS = ("youtube_id", "start_time", "caption")
 _SPLIT = re.compile(r"train|val|test")
 _SPELLINGS = {"training": "train", "valid": "val", "validation": "val"}
@@ -80,24 +80,14 @@ def with_audio(clips: Sequence[Clip], table: Path, root: Path | None) -> list[Cl
                 "with -, so fetch the file again."
             )
         parts[video, number_in(start)] += ids
+    timed = {key: file for stem, file in files.items() if (key := youtube_clip(stem))[0]}
     counts, found = Counter(video for video, _ in parts), {}
     for (video, time), ids in parts.items():
-        own = map(files.get, _stems(video, time, ids, alone := counts[video] == 1))
+        # A bare id is unclear if its video has two clips.
+        own = [timed.get(youtube_clip(video, time)), *map(files.get, ids)]
+        own += [timed.get((video, None))] if (alone := counts[video] == 1) else []
         found[video if alone else f"{video}_{time:g}"] = next(filter(None, own), None)
     return [replace(clip, audio=clip.audio or found.get(clip.name)) for clip in clips]
-
-
-def _stems(video: str, start: float, caption_ids: Sequence[str], alone: bool) -> Iterator[str]:
-    """The names that downloaders give a clip. A bare id is unclear if a video has two clips."""
-    end = start + CLIP_SECONDS
-    times = [
-        *(f"_{start:g}", f"_{start:.1f}", f"_{start:06.0f}", f"_{start * 1000:.0f}"),
-        *(f"_{start:.{digits}f}_{end:.{digits}f}" for digits in (0, 1, 3)),
-        f"_{start * 1000:.0f}_{end * 1000:.0f}",
-        *([""] if alone else []),
-    ]
-    yield from (f"{prefix}{video}{time}" for time in times for prefix in ("", "Y"))
-    yield from caption_ids
 
 
 def _audio(root: Path, split: str) -> Mapping[str, Path]:

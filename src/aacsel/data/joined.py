@@ -22,7 +22,7 @@ _STARTS = {
 }
 
 
-class Part(io.RawIOBase):
+class Part:
     """A range of an open file, as a file."""
 
     def __init__(self, file: BinaryIO, start: int, end: int) -> None:
@@ -41,11 +41,8 @@ class Part(io.RawIOBase):
         self._position = min(self.size, max(0, offset + (0, self._position, self.size)[whence]))
         return self._position
 
-    def seekable(self) -> bool:
-        return True
-
-    def readable(self) -> bool:
-        return True
+    def tell(self) -> int:
+        return self._position
 
     def boxes(self) -> Iterator[tuple[bytes, int, int]]:
         """The type, start and end of each of an MP4 file's outer boxes."""

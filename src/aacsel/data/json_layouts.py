@@ -25,8 +25,8 @@ _BLANK = re.compile(r"\s*,?\s*")
 
 
 def json_table(text: str, source: str) -> Table:
+    documents = list(json_documents(text, source))
     try:
-        documents = list(_documents(text, source))
         if len(documents) > 1:
             return records_table(documents, source)
         return _table_of(documents[0][1], source)
@@ -34,7 +34,7 @@ def json_table(text: str, source: str) -> Table:
         raise AacselError(f"{source}: nested far deeper than any caption file.") from error
 
 
-def _documents(text: str, source: str) -> Iterator[tuple[str, Any]]:
+def json_documents(text: str, source: str) -> Iterator[tuple[str, Any]]:
     def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
         for key, value in pairs if len(table) < len(pairs) else ():
@@ -48,7 +48,7 @@ def _documents(text: str, source: str) -> Iterator[tuple[str, Any]]:
         line, start = line + text.count("\n", start, blank.end()), blank.end()
         try:
             document, end = decoder.raw_decode(text, start)
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise AacselError(f"{source}: not valid JSON: {error}. Use json.dump.") from error
         yield f"line {line}", document
 

@@ -41,6 +41,15 @@ def clip_stem(name: str) -> str:
     ).strip()
 
 
+def youtube_clip(name: str, start: float | None = None) -> tuple[str | None, float | None]:
+    """The video's id, and the start that the name states or else `start`."""
+    match = _YOUTUBE_CLIP.fullmatch(clip_stem(name))
+    start = float(match[2]) if match and match[2] else start
+    while start and start % 1000 == 0:  # Some write it in milliseconds.
+        start /= 1000
+    return match[1] if match else None, start
+
+
 def _folded(name: str) -> str:
     from html import unescape  # Slow to import.
 
@@ -89,15 +98,8 @@ class _Names:
 
     @cached_property
     def videos(self) -> dict[str, tuple[str | None, float | None]]:
-        """Each one's YouTube id and start, which some write in milliseconds."""
-        found = {}
-        for name, path in self.paths.items():
-            match = _YOUTUBE_CLIP.fullmatch(clip_stem(path[-1]))
-            start = float(match[2]) if match and match[2] else self.starts.get(name)
-            while start and start % 1000 == 0:
-                start /= 1000
-            found[name] = (match[1] if match else None, start)
-        return found
+        paths = self.paths.items()
+        return {name: youtube_clip(path[-1], self.starts.get(name)) for name, path in paths}
 
     def spelt(self, name: str, parts: int, spell: Callable[[str], str]) -> tuple[str, ...]:
         return (*self.paths[name][-parts:-1], spell(self.paths[name][-1]))

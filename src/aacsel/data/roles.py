@@ -178,7 +178,9 @@ def _in_order(table: Table) -> Table:
     for heading, cells in table.columns.items():
         is_index = re.search("(?i)(id|idx|index)$", heading) and len(cells.names) == len(cells)
         if is_index and count_rows(cells.names):
-            return table.with_rows(sorted(range(len(cells)), key=lambda i: int(cells.names[i])))
+            rows = sorted(range(len(cells)), key=lambda i: int(cells.names[i]))
+            columns = {h: Column(own[row] for row in rows) for h, own in table.columns.items()}
+            return replace(table, columns=columns, places=[table.places[row] for row in rows])
     return table
 
 

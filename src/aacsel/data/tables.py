@@ -47,10 +47,6 @@ class Table:
             columns[f"{heading}.{index}" if heading in columns else heading] = Column(cells)
         return cls(source, columns, [place for place, _ in rows], has_header=any(headings))
 
-    def with_rows(self, rows: Sequence[int]) -> Table:
-        columns = {h: Column(cells[row] for row in rows) for h, cells in self.columns.items()}
-        return replace(self, columns=columns, places=[self.places[row] for row in rows])
-
 
 @dataclass(frozen=True)
 class Header:

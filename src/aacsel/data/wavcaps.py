@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from aacsel.api import AacselError, Clip
+from aacsel.data.captions import read_references
+from aacsel.data.fields import FieldNames
 from aacsel.data.folders import Listing, by_stem, folded, require_folder, stem
+from aacsel.data.json_layouts import json_documents
 from aacsel.data.records import is_list_of
 from aacsel.data.tables import read_columns, starts_with_columns
 from aacsel.data.texts import name_in
@@ -34,6 +36,7 @@ _SUBSETS = {
 _TEST_ONLY, _WHOLE_DATA_SETS = "test_ac", ("all_ac", "ub8k_esc50_vggsound")
 _JSON_FOLDERS = ("wavcaps", "data", "jsonfiles", "json", "blacklist")
 _ID_COLUMNS = ("sound_id", "freesound_id", "youtube_id", "ytid", "id", "fname", "file_name")
+_FIELDS = FieldNames("id", None, ("caption",))
 _NO_ID = ("", "notfound", "na", "nan", "none", "null")
 
 
@@ -89,7 +92,7 @@ def read_wavcaps(path: Path, options: WavCapsOptions) -> list[Clip]:
                 "%s: found no audio of %s. Unpack it there, or name its folder: audio = ...",
                 *(options.audio or root, subset),
             )
-        captions = _read_captions(files[subset])
+        captions = {_key(k): texts for k, texts in read_references(files[subset], _FIELDS).items()}
         kept = [
             Clip(f"{subset}/{key}.flac", audio.get(key), texts, origin=origin)
             for key, texts in captions.items()
@@ -142,26 +145,16 @@ def _blacklists(root: Path, setting: bool | tuple[Path, ...]) -> list[Path]:
     return [file for name, file in present.items() if name not in needless]
 
 
-def _read_json(path: Path, on_object: Callable[[dict[str, Any]], object] | None = None) -> Any:
-    try:
-        return json.loads(read_text(path), object_hook=on_object, strict=False)
-    except (ValueError, RecursionError) as error:
-        raise AacselError(
-            f"{path}: not valid JSON ({error}). It may be cut short, or a Git LFS pointer: "
-            "fetch it again."
-        ) from error
-
-
 def _key(clip_id: object) -> str:
     return stem((name_in(clip_id) or "").strip()).removesuffix(".0")
 
 
 def _read_blacklist(path: Path) -> list[str]:
-    if not read_text(path).lstrip().startswith(("{", "[")):
+    if not (text := read_text(path)).lstrip().startswith(("{", "[")):
         if not (origins := list(_read_table_of_ids(path))):
             raise AacselError(f"{path}: lists no ids. Fetch it again, or remove it.")
         return origins
-    document, origins = _read_json(path), []
+    (_, document), origins = next(json_documents(text, str(path))), []
     for name, ids in document.items() if isinstance(document, dict) else [("", None)]:
         if not (subset := _subset(name)) or not is_list_of(str | int | float, ids):
             shape = '{"AudioSet": ["Y....wav"], "FreeSound": ["1234"]}'
@@ -180,28 +173,6 @@ def _read_table_of_ids(path: Path) -> Iterator[str]:
             yield _origin("AudioSet_SL", key)
         elif folded(key) not in _NO_ID:
             raise AacselError(f"{place}: {key[:40]!r} is no id of Freesound or YouTube. Mend it.")
-
-
-def _read_captions(path: Path) -> dict[str, tuple[str, ...]]:
-    """Captions by id. The rest of each entry, most of the file, is dropped as it is parsed."""
-
-    def slim(entry: dict[str, Any]) -> object:
-        if "id" not in entry or "caption" not in entry:
-            entry = {key.strip().lower(): value for key, value in entry.items()}
-        return entry if "data" in entry else (entry.get("id"), entry.get("caption"))
-
-    document = _read_json(path, slim)
-    entries = document["data"] if isinstance(document, dict) else document
-    if not isinstance(entries, list):
-        raise AacselError(f'{path}: has no list of clips under "data". Fetch it again.')
-    captions: dict[str, tuple[str, ...]] = {}
-    for number, entry in enumerate(entries, 1):
-        clip_id, caption = entry if isinstance(entry, tuple) else (None, None)
-        if not (key := _key(clip_id)) or not isinstance(caption, str):
-            raise AacselError(f"{path}, item {number}: needs an id, and a caption that is text.")
-        earlier, caption = captions.get(key, ()), caption.strip()
-        captions[key] = (*earlier, caption) if caption and caption not in earlier else earlier
-    return captions
 
 
 def _audio(root: Path, subsets: Collection[str], alone: bool) -> dict[str, dict[str, Path]]:
