@@ -110,6 +110,11 @@ def test_two_parts_of_a_video_never_share_a_file(tmp_path):
     }
 
 
+def test_a_manifest_with_audiocaps_columns_may_have_any_start(tmp_path):
+    [clip] = read(put(tmp_path / "m.csv", AUDIOCAPS + "1,abcdefghijk,0:30,Rain\n"))
+    assert (clip.name, clip.captions) == ("abcdefghijk", ("Rain",))
+
+
 def test_published_audiocaps_reads_as_its_references_do():
     folder = shared("data/audiocaps")
     clips = read(folder, split="val")

@@ -22,7 +22,7 @@ _LAST_RESORT = (4, True, True)
 _JOINT = re.compile(r"[|;\n]|\. ")
 _NO_MARKS = str.maketrans("", "", string.punctuation + string.whitespace)
 _MOST_PROMPTS = 20
-_MOST_COMPARED = 12
+_MOST_COMPARED, _CLIPS_COMPARED = 12, 200
 
 
 class CaptionFields:
@@ -210,8 +210,9 @@ def are_references(captions: Mapping[str, str], references: References) -> bool:
 
     A model may learn the few captions of a set that is captioned by class.
     """
-    copies = [t for c, t in captions.items() if _is_among(t, {*map(_bare, references.get(c, ()))})]
-    return len(copies) >= 0.9 * len(captions) and len(set(copies)) > max(3, len(captions) / 2)
+    clips = sorted(references.keys() & captions)[:: 1 + len(captions) // _CLIPS_COMPARED]
+    copies = [captions[c] for c in clips if _is_among(captions[c], {*map(_bare, references[c])})]
+    return len(copies) >= 0.9 * len(clips) and len(set(copies)) > max(3, len(clips) / 2)
 
 
 def _is_among(text: str, bare: Collection[str]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 
 from aacsel.api import AacselError
@@ -39,23 +39,16 @@ def clips_of_rows(names: Sequence[str], said: Sequence[Hashable]) -> list[str] |
         return None
     if clips := unnumbered(names):
         return clips if len(set(zip(clips, said, strict=True))) == len(set(clips)) else None
-    rows = defaultdict(list)
-    for row, captions in enumerate(said):
-        rows[captions].append(row)
-    size = math.gcd(*map(len, rows.values()))
+    size, rows = math.gcd(*Counter(said).values()), range(len(said))
     if not (1 < size <= _MOST_ROWS and all(n.removeprefix("row ").isdecimal() for n in names)):
         return None
-    # Of clips that share a caption, only the order shows the rows: in turns, or in runs.
-    if list(said) == list(said[: len(said) // size]) * size:
-        return list(names[: len(said) // size]) * size
-    clips = list(names)
-    for own in rows.values():
-        for start in range(0, len(own), size):
-            if len(own) > size and own[start + size - 1] - own[start] >= size:
-                raise AacselError(
-                    "Each caption stands in several rows, one for each reference, and some clips "
-                    "share a caption. Give the rows of one clip the same file_name."
-                )
-            for row in (run := own[start : start + size]):
-                clips[row] = min(names[other] for other in run)
-    return clips
+    # Of clips that share a caption, only the order shows the rows: in runs, or in turns.
+    count = len(said) // size
+    for groups in (said, [row // size for row in rows], [row % count for row in rows]):
+        if len(set(groups)) == len(set(zip(groups, said, strict=True))) == count:
+            first = dict(zip(groups[::-1], names[::-1], strict=True))
+            return [first[group] for group in groups]
+    raise AacselError(
+        "Each caption stands in several rows, one for each reference, and some clips share a "
+        "caption. Give the rows of one clip the same file_name."
+    )

@@ -72,18 +72,15 @@ class DataSource:
                 clips = [_vetted(clip, reader) for clip in clips]
         if not clips:
             raise AacselError(f"{self}: the {registry.named(reader)} found no clips there.")
-        return self._with_features(clips, self.features) if self.features else clips
-
-    def _with_features(self, clips: list[Clip], folder: Path) -> list[Clip]:
-        if not folder.is_dir():
-            raise AacselError(f"{folder}: no such folder, but {self} names it for its features.")
-        found = with_features(clips, folder, self.path)
-        if not any(clip.features for clip in found):
+        if (folder := self.features) is None:
+            return clips
+        clips = with_features(clips, folder, self.path)
+        if not any(clip.features for clip in clips):
             raise AacselError(
-                f"{folder}: holds no features of the clips of {self}. Give each a .npy or "
+                f"{folder}: is no folder with features of the clips of {self}. Give each a .npy or "
                 f".safetensors file that is named like it, such as for {clips[0].name!r}."
             )
-        return found
+        return clips
 
 
 def read_clips(source: str | Path | Mapping[str, object], base: str | Path = ".") -> list[Clip]:

@@ -208,9 +208,8 @@ def on_same_clips(
         aligned[name] = file.aligned(
             clips, other=other, overlap=loose, references=references, starts=starts
         )
-    own = [set(file.captions) for file in aligned.values()]
-    chosen = set.union(*own) if partial else set.intersection(*own)
-    kept = [clip for clip in clips if clip in chosen]
+    have = any if partial else all
+    kept = [clip for clip in clips if have(clip in file.captions for file in aligned.values())]
     most = max(len(clips), *(len(file.captions) for file in systems.values()))
     short = sorted((len(file.captions), file.source) for file in aligned.values())
     short = [pair for pair in short if pair[0] < len(clips)] + [(len(clips), other)]
