@@ -9,11 +9,10 @@ from typing import Literal
 from aacsel.report import tables
 from aacsel.report.errors import errors_view
 from aacsel.report.tables import ESTIMATE_MARK, Block, Table, interval_text, marked, number
-from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import MEANING_SCORES, label, lower_is_better
 from aacsel.scoring.details import FLAGS, detail_text, reason_name
 from aacsel.scoring.score_report import Difference, ScoreReport, SystemResult
-from aacsel.scoring.wording import Phrase
+from aacsel.scoring.wording import Phrase, Wording
 from aacsel.support import settings
 from aacsel.support.settings import counted
 
@@ -40,6 +39,16 @@ def difference_cells(gap: Difference, estimated: bool) -> list[str]:
     p_value = marked(f"{gap.p_value:.3f}" if gap.p_value >= 0.001 else "<0.001", estimated)
     star = "*" if gap.significant else " "
     return [number(gap.difference, estimated, "+"), interval, p_value + star]
+
+
+def wording_table(systems: Mapping[str, Wording], heading: str = "Wording") -> Table:
+    rows = []
+    for name, own in systems.items():
+        counts = f"{own.vocabulary:,}", f"{own.distinct_captions:,}", f"{own.words_per_caption:.1f}"
+        ends = (f"{e.text} ({e.share:.0%})" if e.text else "-" for e in (own.opening, own.ending))
+        rows.append([name, *counts, *ends])
+    headers = [heading, "Vocabulary", "Distinct captions", "Length"]
+    return Table([*headers, "Commonest opening", "Commonest ending"], rows, text_columns=(0, 4, 5))
 
 
 def _one_system(report: ScoreReport) -> Table:
@@ -111,15 +120,12 @@ def _details(system: SystemResult, name: str, most: int) -> list[Block]:
 
 
 def terminal_view(report: ScoreReport, most_flagged: int) -> list[Block]:
-    first, several = report.systems[0], len(report.systems) > 1
-    blocks: list[Block]
-    if several:
-        blocks = [f"{len(report.systems)} systems on {counted(len(first.captions), 'clip')}"]
-        blocks.append(_leaderboard(report))
-        if report.baseline:
-            blocks += [_comparison(report), _test_note(report)]
-    else:
-        blocks = [f"{first.name} on {counted(len(first.captions), 'clip')}", _one_system(report)]
+    first, count = report.systems[0], len(report.systems)
+    who = f"{count} systems" if count > 1 else first.name
+    table = _leaderboard(report) if count > 1 else _one_system(report)
+    blocks: list[Block] = [f"{who} on {counted(len(first.captions), 'clip')}", table]
+    if report.baseline:
+        blocks += [_comparison(report), _test_note(report)]
     blocks.append(wording_table({system.name: system.wording for system in report.ranked()}))
     for system in report.ranked():
         for name in system.details:

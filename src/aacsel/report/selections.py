@@ -9,9 +9,8 @@ from aacsel.data.split import TEST, VALIDATION
 from aacsel.ensembles.entry import DEFAULT_UTILITY, TOKEN_LEVEL
 from aacsel.ensembles.vote import uses_meaning
 from aacsel.report.expectation import expectation
-from aacsel.report.scores import estimate_note, score_cells
+from aacsel.report.scores import estimate_note, score_cells, wording_table
 from aacsel.report.tables import Block, Table, marked, number
-from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import STANDARD_SCORES, label
 from aacsel.scoring.score_report import headline, rank_key
 from aacsel.selection.result import Selection

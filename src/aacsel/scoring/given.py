@@ -51,6 +51,8 @@ def given_texts(values: Any, argument: str) -> list[str]:
 
 def captions_in(value: Any, argument: str) -> list[str]:
     """Of one clip: a text, or a list of texts or of `{"caption": text}`."""
+    if isinstance(value, list | tuple) and set(map(type, value)) == {str}:  # As nearly always.
+        return list(value)
     items = [value] if isinstance(value, str) else listed(value, argument)
     texts = [one.get("caption", one) if isinstance(one, dict) else one for one in items]
     return given_texts(texts, argument)

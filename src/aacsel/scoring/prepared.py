@@ -6,7 +6,6 @@ import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from aacsel.api import AacselError, Caption, Clip, Metric, MetricComponent, Stat
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.catalog import MetricOptions
-from aacsel.scoring.metrics.base import Needed, Rows, indices
+from aacsel.scoring.metrics.base import Captions, Needed, Rows
 from aacsel.scoring.ngrams import Floats, Indices
 
 _Record = tuple[Floats, str | None, dict[str, Sequence[str]]]
@@ -26,7 +25,7 @@ class PreparedMetric:
     def __init__(
         self,
         component: MetricComponent,
-        references: Sequence[Sequence[Caption]],
+        references: Sequence[Captions],
         options: MetricOptions,
         clips: Sequence[Clip] = (),
     ) -> None:
@@ -43,9 +42,7 @@ class PreparedMetric:
             self.estimated = getattr(self._metric, "estimated", False) is True
         self.needs = {spelling: catalog.score_name(spelling) for spelling in component.needs}
 
-    def statistics(
-        self, captions: Sequence[Caption], scores: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, scores: Needed, rows: Rows = None) -> Statistics:
         """`scores` holds at least those that it needs. `rows` may repeat."""
         if rows is None or self._component.takes_rows:
             return self._checked(captions, scores, **({} if rows is None else {"rows": rows}))
@@ -68,7 +65,7 @@ class PreparedMetric:
             records |= {place: _record(found, row) for row, place in turn.items()}
         return _joined([records[place] for place in range(len(rows))])
 
-    def _checked(self, captions: Sequence[Caption], scores: Needed, **rows: Indices) -> Statistics:
+    def _checked(self, captions: Captions, scores: Needed, **rows: Indices) -> Statistics:
         needed = {key: scores[name] for spelt, name in self.needs.items() for key in (spelt, name)}
         with self._isolated(self._component):
             found = self._metric.statistics(captions, needed, **rows)
@@ -102,22 +99,19 @@ class PreparedMetric:
 class CachedMetric(PreparedMetric):
     """For a search: a caption that it has scored for a clip costs nothing."""
 
-    _rows: Rows = None
-
-    @cached_property
-    def _seen(self) -> dict[tuple[int, str], _Record]:
-        return {}
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._rows = np.arange(len(self._references))
+        self._seen: dict[tuple[int, str], _Record] = {}
 
     def on(self, rows: Sequence[int]) -> CachedMetric:
         """For some of its clips, with the same cache."""
-        part, own = copy.copy(self), indices(self._rows, len(self._references))
-        part._rows, part._seen = own[list(rows)], self._seen
+        part = copy.copy(self)
+        part._rows = self._rows[list(rows)]
         return part
 
-    def statistics(
-        self, captions: Sequence[Caption], scores: Needed, rows: Rows = None
-    ) -> Statistics:
-        own, seen = indices(self._rows, len(self._references)), self._seen
+    def statistics(self, captions: Captions, scores: Needed, rows: Rows = None) -> Statistics:
+        own, seen = self._rows, self._seen
         if rows is not None:  # A batch of samples, which are seldom seen again.
             return super().statistics(captions, scores, own[rows])
         keys = list(zip(own.tolist(), [caption.text for caption in captions], strict=True))
@@ -129,7 +123,7 @@ class CachedMetric(PreparedMetric):
 
 
 def pairwise_scores(
-    component: MetricComponent, clips: Sequence[Sequence[Caption]], options: MetricOptions
+    component: MetricComponent, clips: Sequence[Captions], options: MetricOptions
 ) -> Iterator[Floats]:
     """What the metric's `pairwise` gives, checked."""
     arguments = _arguments(component, clips, options)

@@ -30,17 +30,14 @@ def no_audio(who: str = "One of the metrics") -> AacselError:
 def with_audio(split: Split, folder: str | Path) -> Split:
     """Each clip with the file below `folder` that has its name. One without fails when read."""
     if not Path(folder).is_dir():
-        raise AacselError(f"{folder}: no such folder. {_name_the_folder()}")
+        raise no_audio(f"{folder}: no such folder")
     if not (files := match_audio(Path(folder), split.names)):
         raise AacselError(
             f"{folder}: holds the audio of none of the clips, such as "
             f"{examples(list(split.names))}. Check the path."
         )
-    clips = [
-        replace(clip, audio=files.get(clip.name) or partial(_absent, clip.name, folder))
-        for clip in split.clips
-    ]
-    return replace(split, clips=clips)
+    sounds = {name: files.get(name) or partial(_absent, name, folder) for name in split.names}
+    return replace(split, clips=[replace(clip, audio=sounds[clip.name]) for clip in split.clips])
 
 
 def _absent(name: str, folder: str | Path) -> NoReturn:

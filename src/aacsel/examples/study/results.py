@@ -13,9 +13,8 @@ from aacsel.data.split import TEST
 from aacsel.examples.study.claims import RULE, Difference, Finding, PerClip
 from aacsel.examples.study.project import CAPTIONS_FOLDER, MIXED, SWEEP
 from aacsel.project import Project
-from aacsel.report.scores import estimate_note
+from aacsel.report.scores import estimate_note, wording_table
 from aacsel.report.tables import Block, Table, interval_text, number
-from aacsel.report.wording import wording_table
 from aacsel.scoring import catalog
 from aacsel.scoring.score_report import ScoreReport, rank_key
 from aacsel.selection.result import Selection

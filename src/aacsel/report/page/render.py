@@ -17,10 +17,9 @@ from aacsel.report.contents import Contents, combination, rule
 from aacsel.report.errors import MOST_INSTEAD, SOUNDS_NOTE, common, share_named
 from aacsel.report.figures import Figure, fault_counts, fault_metric
 from aacsel.report.page.clips import MAX_SECONDS, clip_tables
-from aacsel.report.scores import estimate_note
+from aacsel.report.scores import estimate_note, wording_table
 from aacsel.report.selections import held_out_caveats, with_metric_labels, wording_caveats
 from aacsel.report.tables import ESTIMATE_MARK, number, printable
-from aacsel.report.wording import wording_table
 from aacsel.scoring.catalog import STANDARD_SCORES, label, lower_is_better
 from aacsel.scoring.sounds.errors import SoundErrors
 from aacsel.scoring.wording import warn_of_wording

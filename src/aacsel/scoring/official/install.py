@@ -20,10 +20,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
+from huggingface_hub import hf_hub_url
+
 from aacsel.api import AacselError
 from aacsel.scoring.official import parts
 from aacsel.scoring.official.parts import File, Part, parts_folder
-from aacsel.support import downloads, hub, progress
+from aacsel.support import downloads, progress
 from aacsel.support.downloads import DownloadError
 from aacsel.support.files import replacing
 
@@ -83,13 +85,6 @@ def _with_maven(files: Sequence[File], folder: Path) -> None:
         _run_client("Maven", [maven, "--batch-mode", "dependency:copy", *options], folder)
 
 
-def _with_hugging_face(files: Sequence[File], folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
-
-    with hub.loading("BERT's vocabulary", "Check the network"):
-        hf_hub_download("google-bert/bert-base-uncased", "vocab.txt", local_dir=folder)
-
-
 _PYCOCOEVALCAP, _CORENLP = "(meteor|spice)/(?!lib/stanford)", "spice/lib/stanford"
 _STANFORD = "https://nlp.stanford.edu/software/stanford-corenlp-full-2015-12-09.zip"
 _FENSE = "https://github.com/blmoistawinde/fense/releases/download/V0.1"
@@ -100,7 +95,7 @@ SOURCES = [
     Source("Maven", _CORENLP, _with_maven),
     web("Stanford", _CORENLP, _STANFORD),
     web("GitHub", "detector/echecker", f"{_FENSE}/echecker_clotho_audiocaps_base.ckpt"),
-    Source("Hugging Face", "detector/vocab", _with_hugging_face),
+    web("Hugging Face", "detector/vocab", hf_hub_url("google-bert/bert-base-uncased", "vocab.txt")),
     web("nltk", "wordnet/", _NLTK),
 ]
 """In the order tried."""

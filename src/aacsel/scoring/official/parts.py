@@ -72,13 +72,11 @@ class Part:
     needs_java: bool
 
 
-def _read_checksums() -> list[File]:
-    lines = Path(__file__).with_name("checksums.txt").read_text(encoding="ascii").splitlines()
-    rows = (line.split() for line in lines if not line.startswith("#"))
-    return [File(place, None if size == "-" else int(size), sha256) for sha256, size, place in rows]
-
-
-FILES = {file.place: file for file in _read_checksums()}
+_LINES = Path(__file__).with_name("checksums.txt").read_text(encoding="ascii").splitlines()
+FILES = {
+    place: File(place, None if size == "-" else int(size), checksum)
+    for checksum, size, place in (line.split() for line in _LINES if not line.startswith("#"))
+}
 PARTS = {
     name: Part(name, title, tuple(f for f in FILES.values() if f.place.startswith(name)), java)
     for name, title, java in [
