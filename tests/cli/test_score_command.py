@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import aacsel
 from aacsel.data.captions import write_predictions
 from samples import BROKEN, GOOD, REFERENCES, write_systems
 from support import read_rows
@@ -165,3 +166,13 @@ def test_commands_on_caption_files_import_no_torch(score, words):
     assert not imported & {"torch", "transformers", "nltk"}
     if words.startswith("score"):
         assert "aacsel.models" not in log
+
+
+def test_a_papers_table_keeps_the_column_that_it_is_ranked_by():
+    report = aacsel.score(
+        {"good": GOOD, "broken": BROKEN}, REFERENCES, by="bleu_4", scorer="builtin"
+    )
+    header = next(
+        line for line in aacsel.format_scores(report, "latex").splitlines() if "&" in line
+    )
+    assert "BLEU-4" in header and "BLEU-1" not in header

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from aacsel.api import MetricComponent, hookimpl, option
 
 _BRIDGE = "aacsel.scoring.aac_metrics_bridge"
-_CHECK = f"{_BRIDGE}:problem"
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ def aacsel_metrics() -> list[MetricComponent]:
             BertScoreOptions,
             scores=("bert_score", "bert_score_precision", "bert_score_recall"),
             tier="official",
-            check=_CHECK,
+            check=f"{_BRIDGE}:problem",
             takes_rows=True,
         ),
     ]

@@ -34,7 +34,7 @@ class ClapOptions:
     model: str = option("laion/clap-htsat-unfused", help="A ClapModel's name or folder.")
 
 
-def _metric(name: str, about: str, target: str, *options: type, **traits: Any) -> MetricComponent:
+def _metric(name: str, about: str, target: str, *options: Any, **traits: Any) -> MetricComponent:
     """`target` is under aacsel.scoring."""
     traits = {"takes_rows": True, "clip_by_clip": True, **traits}
     return MetricComponent(name, about, f"aacsel.scoring.{target}", *options, **traits)

@@ -154,16 +154,14 @@ def _notes(report: ScoreReport, *further: str) -> list[str]:
 
 
 def _markdown(report: ScoreReport) -> str:
-    notes = " ".join(
-        [*map(tables.markdown_text, _notes(report)), f"Signature: `{report.signature}`"]
-    )
-    return f"{_paper_table(report).markdown()}\n{notes}\n"
+    notes = [*map(tables.markdown_text, _notes(report)), f"Signature: `{report.signature}`"]
+    return f"{_paper_table(report).markdown()}\n{' '.join(notes)}\n"
 
 
 def _latex(report: ScoreReport) -> str:
     """A column per metric. The leading one also holds its interval and its test."""
     lead, scored = report.ranked_by, report.systems[0].scores
-    metrics = [m for m in scored if m in report.named or m not in _NOT_IN_A_PAPER]
+    metrics = [m for m in scored if m in (lead, *report.named) or m not in _NOT_IN_A_PAPER]
     rows = []
     for system in report.ranked():
         cells = score_cells(system.scores, metrics, report.estimated)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -71,10 +71,8 @@ def interval_text(ends: tuple[float, float] | None, estimated: bool, sign: str =
 def spreadsheet_text(rows: Sequence[Sequence[object]]) -> str:
     """CSV in which an apostrophe keeps a spreadsheet from running text as a formula."""
 
-    def cell(value: object) -> object:
-        if isinstance(value, str):
-            return re.sub(r"^(?=\s*[-+=@])", "'", printable(value))
-        return value
+    def cell(one: object) -> object:
+        return re.sub(r"^(?=\s*[-+=@])", "'", printable(one)) if isinstance(one, str) else one
 
     return csv_text([list(map(cell, row)) for row in rows])
 
@@ -86,8 +84,8 @@ class Table:
     text_columns: Sequence[int] = (0,)
     """These are aligned left, and the others right."""
 
-    def _cells(self) -> list[list[str]]:
-        return [list(map(printable, row)) for row in (self.headers, *self.rows)]
+    def _cells(self, escaped: Callable[[str], str] = printable) -> list[list[str]]:
+        return [list(map(escaped, row)) for row in (self.headers, *self.rows)]
 
     def plain(self, max_width: int | None = None) -> Iterator[list[str]]:
         """Blocks of lines, header first. Columns past `max_width` go into a further block."""
@@ -108,7 +106,7 @@ class Table:
             yield ["  ".join(padded(row[i], i) for i in block).rstrip() for row in cells]
 
     def markdown(self) -> str:
-        header, *rows = (list(map(markdown_text, row)) for row in self._cells())
+        header, *rows = self._cells(markdown_text)
         rule = [":--" if i in self.text_columns else "--:" for i in range(len(header))]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
@@ -120,18 +118,15 @@ class Table:
         span = f"\\multicolumn{{{len(self.headers)}}}{{l}}"
         lines = [line for note in notes for line in textwrap.wrap(printable(note), _NOTE_WIDTH)]
         foot = "".join(f"{span}{{\\footnotesize {latex_text(line)}}} \\\\\n" for line in lines)
-        rows = [list(map(latex_text, row)) for row in self._cells()]
-        return _tabular(self._alignments(), rows, foot)
+        return _tabular(self._alignments(), self._cells(latex_text), foot)
 
     def latex_for_page(self, notes: Sequence[str]) -> str:
         """In small type, with long names wrapped and the notes below. It needs no package."""
-        columns, rows = self._alignments(), [list(map(latex_text, row)) for row in self._cells()]
-        if any(len(row[0]) >= _LONG_NAME for row in self.rows):
-            columns = "p{9.5em}" + columns[1:]
-            for cells, (name, *_) in zip(rows[1:], self.rows, strict=True):
-                if len(name) >= _LONG_NAME:
-                    name = _NAME_BREAK.sub(rf"\g<0>{_BREAK}", name)
-                    cells[0] = f"\\raggedright {latex_text(name)}"
+        columns, rows = self._alignments(), self._cells(latex_text)
+        for cells, (name, *_) in zip(rows[1:], self.rows, strict=True):
+            if len(name) >= _LONG_NAME:
+                columns = "p{9.5em}" + self._alignments()[1:]
+                cells[0] = "\\raggedright " + latex_text(_NAME_BREAK.sub(rf"\g<0>{_BREAK}", name))
         return (
             "\\noindent\\begin{minipage}{\\linewidth}\n"
             "\\centering\\footnotesize\\setlength{\\tabcolsep}{3pt}\n"

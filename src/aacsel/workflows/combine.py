@@ -99,7 +99,7 @@ def combine(
     elif audio is not None:
         split = listening.with_audio(split, audio)
     elif consensus.needs_audio and not split.has_audio:
-        raise listening.no_audio("This consensus")
+        raise listening.no_audio("This consensus needs the clips' audio")
 
     shares = entry.shares(files, ensemble or "the ensemble")
     for member in members:

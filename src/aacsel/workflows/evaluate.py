@@ -78,7 +78,10 @@ def evaluate(
     if scores := [name for name in names if name != "vocab"]:
         device = None if device == "cuda_if_available" else device
         make = partial(Scorer, corpus=corpus, tokenize=tokenize, device=device)
-        prepared = make(references, _with_parts(scores, scorer), scorer, options)
+        # Each comes after the scores that it is made of, but one BLEU without the other three.
+        parts = [name for part in catalog.plan(scores, scorer).metrics for name in part.score_names]
+        scores = [name for name in parts if name in scores or name not in _BLEU]
+        prepared = make(references, scores, scorer, options)
         found = prepared.score(dict(zip(prepared.clips, texts, strict=True)))
         warn_of_estimates(prepared.estimated)
         for name in found.scores:
@@ -107,12 +110,6 @@ def _names(metrics: Sequence[object], scorer: str, options: MetricOptions) -> li
             else:
                 names += catalog.score_names(name)
     return names
-
-
-def _with_parts(scores: Sequence[str], scorer: str) -> list[str]:
-    """Each after the scores that it is made of, but one BLEU without the other three."""
-    parts = catalog.plan(scores, scorer).metrics
-    return [n for part in parts for n in part.score_names if n in scores or n not in _BLEU]
 
 
 def _vocabulary(

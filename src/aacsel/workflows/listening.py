@@ -19,12 +19,8 @@ from aacsel.support.spelling import setting
 log = logging.getLogger(__name__)
 
 
-def _name_the_folder() -> str:
-    return f"Name the folder of the clips with {setting('audio')}."
-
-
-def no_audio(who: str = "One of the metrics") -> AacselError:
-    return AacselError(f"{who} needs the clips' audio. {_name_the_folder()}")
+def no_audio(problem: str = "One of the metrics needs the clips' audio") -> AacselError:
+    return AacselError(f"{problem}. Name the folder of the clips with {setting('audio')}.")
 
 
 def with_audio(split: Split, folder: str | Path) -> Split:

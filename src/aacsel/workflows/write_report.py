@@ -144,10 +144,7 @@ def write_selected_report(
 
 
 def _further_audio(
-    splits: Sequence[Split],
-    refs: CaptionSource | None,
-    fields: FieldNames,
-    folder: str | Path | None,
+    splits: Sequence[Split], refs: object, fields: FieldNames, folder: str | Path | None
 ) -> dict[str, Mapping[str, Path]]:
     """`folder` for the one split that it fits best, or else what lies beside `refs`."""
     if folder is not None:

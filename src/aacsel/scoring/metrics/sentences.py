@@ -33,6 +33,7 @@ class SentenceModel:
     name: str
     """With its owner, as `sentence-transformers/all-MiniLM-L6-v2`, or a folder's own name."""
     folder: Path
+    official: bool
     _instances: ClassVar[dict[object, SentenceModel]] = {}
 
     def __new__(cls, name_or_folder: str | Path) -> SentenceModel:
@@ -42,11 +43,8 @@ class SentenceModel:
         if key not in cls._instances:
             model = cls._instances[key] = super().__new__(cls)
             model.name, model.folder = name, folder.absolute()
+            model.official = name == OFFICIAL_SENTENCE_MODEL
         return cls._instances[key]
-
-    @property
-    def official(self) -> bool:
-        return self.name == OFFICIAL_SENTENCE_MODEL
 
     @cached_property
     def identity(self) -> str:

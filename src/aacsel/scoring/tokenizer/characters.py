@@ -6,7 +6,7 @@ character of a kind. The tables come from running each 16-bit character through 
 
 from __future__ import annotations
 
-from functools import cache
+from functools import lru_cache
 
 LETTER = "é"
 MARK = "\u0301"
@@ -46,13 +46,10 @@ def shape(text: str) -> str:
     return text if text.isascii() else "".join(map(_stand_in, text))
 
 
+@lru_cache(maxsize=2**16)
 def _stand_in(character: str) -> str:
-    # Java sees a character beyond 16 bits, such as most emoji, as two halves and drops both.
-    return IGNORED if character > "\uffff" else _stand_in_16_bit(character)
-
-
-@cache
-def _stand_in_16_bit(character: str) -> str:
+    if character > "\uffff":  # Java sees these, such as most emoji, as two halves and drops both.
+        return IGNORED
     if character.isascii() or character in QUOTES or character in SPELLINGS:
         return character
     if character in "„‚‟⁄⁺⁻₊₋、" + SOFT_HYPHEN:
