@@ -378,6 +378,12 @@ def test_nameless_clips_that_share_a_caption_are_told_apart_by_order_or_refused(
         paired(run, refs=None)
 
 
+def test_names_that_the_user_chose_keep_their_rows_apart():
+    run = save([{"wav": f"{c[:-4]}_{i}.wav", "pred": SAID[c], "ref": t} for c, i, t in EACH])
+    report = aacsel.score(run, name_field="wav", metrics="bleu_1", resamples=0)
+    assert report.to_json()["systems"][0]["clips"] == len(EACH)
+
+
 def test_the_order_of_many_rows_never_changes_the_fields():
     draw = random.Random(0)
     for share in (0.02, 0.3, 0.5, 0.7):

@@ -259,7 +259,8 @@ def with_references(
         references=truth,
         starts=starts,
     )
-    read, found = _rows_as_clips(read, [clips[name] for name in kept])
+    rows = [clips[name] for name in kept]
+    read, found = (read, rows) if fields.name_field else _rows_as_clips(read, rows)
     warn_of_likely_mistakes(captions_of(read), {c.name: c.captions for c in found}, metrics)
     return read, Split(VALIDATION, found)
 
