@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from aacsel.api import AacselError, Audio, Clip, StepModel
 from aacsel.data.split import Split
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_warned: WeakKeyDictionary[Split, set[str]] = WeakKeyDictionary()
 _Work = Callable[["Decoder", Sequence[str], Sequence[Audio]], Sequence[object]]
 """Takes a batch's names and audio, and gives a JSON value for each clip."""
 
@@ -83,7 +85,7 @@ def candidate_lists(
     shares = _by_clip(start, _captions, split, description, keys, processes)
     found = _gathered(shares, split)
     _say_who_captioned(shares, len(split.clips))
-    _count_failures({clip: (listed[0][0], cut) for clip, (listed, cut) in found.items()})
+    _count_failures({clip: (listed[0][0], cut) for clip, (listed, cut) in found.items()}, split)
     return {clip: [(text, value) for text, value in listed] for clip, (listed, _) in found.items()}
 
 
@@ -102,15 +104,18 @@ def _captions(decoder: Decoder, _: Sequence[str], sounds: Sequence[Audio]) -> Se
     return decoder.captions(sounds)
 
 
-def _count_failures(captions: Mapping[str, tuple[str, bool]]) -> None:
+def _count_failures(captions: Mapping[str, tuple[str, bool]], split: Split) -> None:
     """Warn of captions that are cut, empty or in a loop. Each comes with whether it was cut."""
+    # A selection captions one split with dozens of trial ensembles.
+    warned = _warned.setdefault(split, set())
     kinds = {
         f"cut off at the limit of tokens. Raise {setting('max_tokens')}": lambda _, cut: cut,
         "empty": lambda text, _: not text.strip(),
         "caught in a loop": lambda text, _: broken.loops(text),
     }
     for what, holds in kinds.items():
-        if clips := [clip for clip, caption in captions.items() if holds(*caption)]:
+        if what not in warned and (clips := [c for c, one in captions.items() if holds(*one)]):
+            warned.add(what)
             some = f"{len(clips)} of {counted(len(captions), 'caption')}"
             verb = "is" if len(clips) == 1 else "are"
             log.warning("%s, such as that of %s, %s %s.", some, clips[0], verb, what)
