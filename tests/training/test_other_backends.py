@@ -71,7 +71,7 @@ def test_a_chat_model_learns_a_few_clips_by_heart(cli, kind):
     from aacsel.data.captions import write_references
     from samples import chirp
 
-    chat_model(kind, "base")
+    chat_model(kind, Path("base"))
     said = {"a.wav": "a dog", "b.wav": "rain"}
     for index, name in enumerate(said):
         write_audio(Path(name), chirp(0.5 + index, index))
