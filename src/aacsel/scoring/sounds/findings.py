@@ -13,7 +13,6 @@ from aacsel.scoring.sounds.mentions import DENIED, HEDGED, Clause, Mention, asse
 from aacsel.scoring.sounds.similarity import WordSpace
 from aacsel.scoring.sounds.vocabulary import DETAIL, RAREST, vocabulary, word_weights
 
-_LEAST_SOUNDNESS = 0.1
 _INDIRECT = 0.25
 """The doubt of a claim that the references only make plausible, as "music" does a banjo."""
 _UNSUPPORTED = 0.5
@@ -64,7 +63,7 @@ def sounds_in(text: str, space: WordSpace) -> list[Sound]:
         if unlisted and not named:
             best = max(unlisted, key=lambda mention: space.soundness[mention.lemma])
             is_heard = clause.is_heard and best.stance != HEDGED
-            if is_heard or space.soundness[best.lemma] > _LEAST_SOUNDNESS:
+            if is_heard or space.soundness[best.lemma] > 0:
                 named[best.lemma, best.stance] = [m for m in unlisted if m.stance == best.stance]
         found += [Sound(name, own, clause, text) for (name, _), own in named.items()]
     return found
@@ -130,8 +129,8 @@ class Scene:
         ]
         # In "birds chirp", the birds vouch for the chirping.
         vouched = {sound.clause.span for sound, doubt in claims if not doubt}
-        weights: dict[str, float] = defaultdict(float)
-        doubts: dict[str, float] = defaultdict(float)
+        right: dict[str, float] = defaultdict(float)
+        wrong: dict[str, float] = defaultdict(float)
         invented: dict[str, Sound] = {}
         balance: Counter[tuple[int, int]] = Counter()
         for sound, doubt in claims:
@@ -141,12 +140,13 @@ class Scene:
             elif doubt >= _UNSUPPORTED:
                 invented.setdefault(sound.name, sound)
             balance[sound.clause.sentence] += is_supported - (doubt >= _UNSUPPORTED)
-            weights[sound.name] = max(weights[sound.name], abs(sound.stance))
-            doubts[sound.name] = max(doubts[sound.name], doubt)
+            # A claim that is only plausible earns nothing, or it would dilute the inventions.
+            right[sound.name] = max(right[sound.name], is_supported * (1 - doubt) * sound.stance)
+            wrong[sound.name] = max(wrong[sound.name], doubt * abs(sound.stance))
         credits = self._space.credits(said, self._words).max(axis=0, initial=0)
         return Findings(
             min(float(credits @ self._weights), 1),
-            sum(doubts[name] * weights[name] for name in weights) / max(sum(weights.values()), 1),
+            sum(wrong.values()) / max(sum(right.values()) + sum(wrong.values()), 1),
             len(balance),
             list(invented.values()),
             self._missed(said),

@@ -37,11 +37,13 @@ _NO_DENIAL = word_set(
     break doubt mistaking sooner"""
 )
 """As in "not only rain" and "it never stops barking"."""
-_HEARD = word_set("sound sounds noise noises hear hears heard audible")
 _PERCEIVING = word_set("hear detect notice contain include feature have any a an")
 _PEOPLE = word_set("man woman child crowd")
 _PRONOUNS = word_set("i you we it he she they")
 _PRESENT = word_set("heard audible present detected detectable found occur occurs appear appears")
+_HEARD = _PRESENT | word_set(
+    "sound sounds noise noises hear detect notice there include includes contains features"
+)
 _OTHERS = word_set("other more further longer additional else")
 _HEDGES = word_set(
     """may might could possibly possible perhaps maybe probably likely presumably apparently
@@ -90,7 +92,7 @@ class Clause(NamedTuple):
     span: tuple[int, int]
     sentence: tuple[int, int]
     is_heard: bool
-    """Whether words such as "the sound of" present it as a sound."""
+    """Whether words such as "the sound of" or "there is" present it as a sound."""
 
 
 class _Part(NamedTuple):
