@@ -79,9 +79,7 @@ class ExhaustiveOptions:
     largest: int | None = option(None, help="The most members.")
 
     def __post_init__(self) -> None:
-        settings.require_positive(self, "budget")
-        if self.largest is not None:
-            settings.require_positive(self, "largest")
+        settings.require_positive(self, "budget", "largest")
 
 
 @dataclass(frozen=True)
@@ -94,8 +92,7 @@ class ParetoOptions:
 
     def __post_init__(self) -> None:
         settings.require_positive(self, "budget")
-        if self.max_flagged is not None:
-            settings.require_within(self, 0, 1, "max_flagged")
+        settings.require_within(self, 0, 1, "max_flagged")
 
 
 @hookimpl

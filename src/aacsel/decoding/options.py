@@ -33,10 +33,8 @@ class DecodingOptions:
     """Keep an encoder's features on disk for the next search. By default, except on CUDA."""
 
     def __post_init__(self) -> None:
-        if self.max_tokens is not None:
-            settings.require_within(self, 1, MOST_TOKENS, "max_tokens")
-        if self.batch_size is not None:
-            settings.require_within(self, 1, 4096, "batch_size")
+        settings.require_within(self, 1, MOST_TOKENS, "max_tokens")
+        settings.require_within(self, 1, 4096, "batch_size")
         settings.require_within(self, 1, 64, "beam_size")
         settings.require_within(self, 0, self.max_tokens or MOST_TOKENS, "min_tokens")
         settings.require_within(self, -10, 10, "length_penalty")

@@ -44,8 +44,7 @@ class EnsembleEntry:
             raise ValueError("weights go with members, not with a strategy")
         if self.reranker and (self.strategy or self.utility or self.method == TOKEN_LEVEL):
             raise ValueError("a reranker goes with members under consensus, and with no utility")
-        sizes = [key for key in ("n_best", "samples", "shortlist") if vars(self)[key] is not None]
-        settings.require_within(self, 1, MAX_LIST_LENGTH, *sizes)
+        settings.require_within(self, 1, MAX_LIST_LENGTH, "n_best", "samples", "shortlist")
 
     def with_flags(self, command: str, **flags: object) -> EnsembleEntry:
         """Each flag that was given replaces the key of its name."""

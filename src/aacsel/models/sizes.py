@@ -69,8 +69,7 @@ class HubChoice:
     def __post_init__(self) -> None:
         if not self.layers:
             raise ValueError("layers names no layer")
-        if self.pool is not None:
-            settings.require_within(self, 1, 10_000, "pool")
+        settings.require_within(self, 1, 10_000, "pool")
         settings.require_within(self, 0, 0.9, "dropout")
 
 

@@ -6,12 +6,13 @@ A plugin is a module in the entry-point group `aacsel` that implements some of t
 from __future__ import annotations
 
 import dataclasses
+import logging
 import os
 import re
 import sys
 import threading
 import typing
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
 from importlib import metadata
@@ -22,6 +23,8 @@ import pluggy
 from aacsel import __version__
 from aacsel.api import API_VERSION, AacselError, BackendComponent, Component, MetricComponent
 from aacsel.support import settings
+
+log = logging.getLogger(__name__)
 
 OWN_PACKAGE = "aacsel"
 OFF_SWITCH = "AACSEL_NO_PLUGINS"
@@ -34,35 +37,9 @@ HOOKS: dict[Kind, str] = {
     "metric": "aacsel_metrics",
     "reader": "aacsel_readers",
 }
+"""Each takes no argument and returns components. `aacsel.api` describes their targets."""
 _TARGET = re.compile(r"[\w.]+(:[\w.]+)?")
-
-hookspec = pluggy.HookspecMarker("aacsel")
-
-
-class Hooks:
-    @staticmethod
-    @hookspec
-    def aacsel_backends() -> Iterable[Component]:
-        """Kinds of model. Target: `load(path, device, options) -> StepModel | Captioner`."""
-        return ()
-
-    @staticmethod
-    @hookspec
-    def aacsel_strategies() -> Iterable[Component]:
-        """Ways to choose an ensemble. Target: `choose(pool, options) -> Choice`."""
-        return ()
-
-    @staticmethod
-    @hookspec
-    def aacsel_metrics() -> Iterable[MetricComponent]:
-        """Scores. Target: `prepare(references) -> Metric`."""
-        return ()
-
-    @staticmethod
-    @hookspec
-    def aacsel_readers() -> Iterable[Component]:
-        """Data set layouts. Target: `read(path, options) -> Iterable[Clip]`."""
-        return ()
+Row = dict[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -75,26 +52,27 @@ class Installed:
     taken_by: str | None = None
     """The package that has the plain name."""
 
-
-@dataclass(frozen=True)
-class Failure:
-    package: str
-    version: str
-    error: str
+    def is_called(self, spelling: str, name: str) -> bool:
+        """Whether `spelling` is `package:name`, for its own name or that of one of its scores."""
+        meant = self.package, name.removeprefix(f"{self.package}:")
+        return [*map(name_key, spelling.split(":", 1))] == [*map(name_key, meant)]
 
 
 @dataclass
 class Inventory:
     entries: list[Installed] = field(default_factory=list)
-    failures: list[Failure] = field(default_factory=list)
-
-    def __iter__(self) -> Iterator[Installed]:
-        return iter(self.entries)
+    failures: list[Row] = field(default_factory=list)
+    """The `package`, `version` and `error` of each plugin that is left out."""
 
     def add(self, entry: Installed) -> None:
-        rivals = [other for other in self.entries if _hides(other, entry)]
-        if rivals:
-            entry = replace(entry, component=_qualified(entry), taken_by=rivals[0].package)
+        if rival := next((other.package for other in self.entries if _hides(other, entry)), None):
+            qualified = _qualified(entry)
+            log.warning(
+                "The %s %r of %s clashes with one of %s. To use it, write %s.",
+                *(entry.kind, entry.component.name, entry.package, rival),
+                ",".join(getattr(qualified, "score_names", [qualified.name])),
+            )
+            entry = replace(entry, component=qualified, taken_by=rival)
         self.entries.append(entry)
 
 
@@ -103,7 +81,7 @@ def plugins_are_off() -> bool:
 
 
 def take_inventory() -> Inventory:
-    """aacsel's own components first, then each package's, by name."""
+    """aacsel's own components first, then each package's by name. One that fails is left out."""
     points = [
         (point.dist.name if point.dist else point.name, point)
         for point in metadata.entry_points(group="aacsel")
@@ -118,7 +96,8 @@ def take_inventory() -> Inventory:
                 components = _load(point)
         except FAULTS as fault:
             error = str(fault) if isinstance(fault, AacselError) else f"{describe_fault(fault)}."
-            inventory.failures.append(Failure(package, version, error))
+            log.warning("The plugin %s is left out: %s", package, error)
+            inventory.failures.append({"package": package, "version": version, "error": error})
         else:
             for kind, component in components:
                 inventory.add(Installed(kind, component, package, version))
@@ -169,26 +148,21 @@ def _load(point: metadata.EntryPoint) -> list[tuple[Kind, Component]]:
         )
     # A manager of its own, since a plugin that raises aborts a hook call for them all.
     manager = pluggy.PluginManager("aacsel")
-    manager.add_hookspecs(Hooks)
     manager.register(plugin)
-    _check_hook_names(manager, plugin)
-    return [
-        (kind, component)
-        for kind, hook in HOOKS.items()
-        for returned in getattr(manager.hook, hook)()
-        for component in _components(kind, returned)
-    ]
-
-
-def _check_hook_names(manager: pluggy.PluginManager, plugin: object) -> None:
-    marked = {caller.name: caller for caller in manager.get_hookcallers(plugin) or ()}
-    for name, caller in marked.items():
-        if not caller.has_spec() and not all(one.optionalhook for one in caller.get_hookimpls()):
-            raise AacselError(settings.unknown("hook", name, HOOKS.values()))
-    if not marked:
+    hooks = {caller.name: caller for caller in manager.get_hookcallers(plugin) or ()}
+    if not hooks:
         raise AacselError(
             f"it has no hook. Put @aacsel.api.hookimpl on one of {', '.join(HOOKS.values())}."
         )
+    for name in sorted(hooks.keys() - HOOKS.values()):
+        if not all(one.optionalhook for one in hooks[name].get_hookimpls()):
+            raise AacselError(settings.unknown("hook", name, HOOKS.values()))
+    return [
+        (kind, component)
+        for kind, hook in HOOKS.items()
+        for returned in (hooks[hook]() if hook in hooks else ())
+        for component in _components(kind, returned)
+    ]
 
 
 def _components(kind: Kind, returned: object) -> list[Component]:

@@ -2,48 +2,32 @@
 
 from __future__ import annotations
 
-import logging
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from aacsel.api import AacselError, Component, MetricComponent
+from aacsel.api import AacselError, Component
 from aacsel.plugins import inventory
-from aacsel.plugins.inventory import Installed, Inventory, name_key
+from aacsel.plugins.inventory import Installed, Row
 from aacsel.plugins.inventory import Kind as Kind
 from aacsel.support import settings
 from aacsel.support.installation import torchaudio_explained
 from aacsel.support.spelling import either
 
-log = logging.getLogger(__name__)
-
 COLUMNS = ("kind", "name", "package", "version", "summary")
-Row = dict[str, str | None]
+installed = cache(inventory.take_inventory)
 
 
-@cache
-def installed() -> Inventory:
-    """Every component, aacsel's own first. A plugin that fails is left out with a warning."""
-    found = inventory.take_inventory()
-    for failure in found.failures:
-        log.warning("The plugin %s is left out: %s", failure.package, failure.error)
-    for entry in found:
-        if entry.taken_by:
-            log.warning(
-                "The %s %r of %s clashes with one of %s. To use it, write %s.",
-                *(entry.kind, _plain_name(entry), entry.package, entry.taken_by),
-                ",".join(getattr(entry.component, "score_names", [entry.component.name])),
-            )
-    return found
+def _entries(kind: Kind) -> list[Installed]:
+    return [entry for entry in installed().entries if entry.kind == kind]
 
 
 def components(kind: Kind) -> list[Component]:
-    return [entry.component for entry in installed() if entry.kind == kind]
+    return [entry.component for entry in _entries(kind)]
 
 
 def find(kind: Kind, name: str) -> Component:
@@ -52,19 +36,18 @@ def find(kind: Kind, name: str) -> Component:
     for spelling in (name, name.strip().lower().replace("_", "-")):
         if spelling in by_name:
             return by_name[spelling]
-    for entry, wanted in _of_package(kind, name):
-        if name_key(_plain_name(entry)) == wanted:
+    for entry in _entries(kind):
+        if entry.is_called(name, entry.component.name):
             return entry.component
     raise AacselError(settings.unknown(kind, name, by_name) + absence_hint())
 
 
 def qualified_score(spelling: str) -> str | None:
     """The name of the score that `package:score` stands for, if there is one."""
-    for entry, wanted in _of_package("metric", spelling):
-        if isinstance(entry.component, MetricComponent):
-            for score in entry.component.score_names:
-                if name_key(score.removeprefix(f"{entry.package}:")) == wanted:
-                    return score
+    for entry in _entries("metric") if ":" in spelling else ():
+        for score in getattr(entry.component, "score_names", ()):
+            if entry.is_called(spelling, score):
+                return str(score)
     return None
 
 
@@ -75,19 +58,8 @@ def absence_hint() -> str:
     return " A plugin failed to load: see `aacsel plugins`." if installed().failures else ""
 
 
-def _of_package(kind: Kind, spelling: str) -> Iterator[tuple[Installed, str]]:
-    package, _, name = spelling.partition(":")
-    for entry in installed():
-        if entry.kind == kind and name and name_key(entry.package) == name_key(package):
-            yield entry, name_key(name)
-
-
-def _plain_name(entry: Installed) -> str:
-    return entry.component.name.removeprefix(f"{entry.package}:")
-
-
 def _entry(component: Component) -> Installed | None:
-    return next((entry for entry in installed() if entry.component == component), None)
+    return next((entry for entry in installed().entries if entry.component == component), None)
 
 
 def is_third_party(component: Component) -> bool:
@@ -100,26 +72,18 @@ def named(component: Component) -> str:
     entry = _entry(component)
     if entry is None:
         return f"component {component.name}"
-    origin = (
-        "" if entry.package == inventory.OWN_PACKAGE else f" (from {entry.package} {entry.version})"
-    )
+    origin = f" (from {entry.package} {entry.version})" if is_third_party(component) else ""
     return f"{entry.kind} {component.name}{origin}"
 
 
 def identity(component: Component) -> object:
-    """For a cache's key: it changes with the component's version or code."""
-    return named(component), component.target, _code_stamp(component)
-
-
-def _code_stamp(component: Component) -> int:
-    """It changes when a plugin's code is edited under the same version."""
-    package = _top_package(component.target)
-    spec = find_spec(package) if is_third_party(component) and package else None
-    if spec is None:
-        return 0
-    folders = spec.submodule_search_locations or ()
-    files = [file for folder in folders for file in Path(folder).rglob("*.py")]
-    return sum(f.stat().st_mtime_ns for f in files or [Path(spec.origin or "")] if f.is_file())
+    """For a cache's key: it changes with the version, and when a plugin's code is edited."""
+    package, files = _top_package(component.target), []
+    if is_third_party(component) and package and (spec := find_spec(package)):
+        folders = spec.submodule_search_locations or ()
+        files = [f for one in folders for f in Path(one).rglob("*.py")] or [Path(spec.origin or "")]
+    edited = sum(file.stat().st_mtime_ns for file in files if file.is_file())
+    return named(component), component.target, edited
 
 
 @contextmanager
@@ -144,11 +108,14 @@ def isolated(component: Component) -> Iterator[None]:
 
 def load(component: Component, target: str | None = None) -> Any:
     """Import the component's target, or another that it names, such as its `train`."""
+    name = target or component.target
     with torchaudio_explained(), isolated(component):
         try:
-            loaded = resolve(target or component.target)
-        except AacselError as error:
-            raise AacselError(f"The {named(component)}: {error}") from error
+            loaded = pkgutil.resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise AacselError(
+                f"The {named(component)}: {name} cannot be imported: {error}. Reinstall it."
+            ) from error
     entry = _entry(component)
     if entry and entry.taken_by and entry.kind == "metric" and target is None:
         return partial(_QualifiedMetric, entry.package, loaded)
@@ -169,14 +136,6 @@ class _QualifiedMetric:
         return {f"{self._package}:{name}": values for name, values in scores.items()}
 
 
-def resolve(target: str) -> Any:
-    """Import the object that a component names as `package.module:attribute`."""
-    try:
-        return pkgutil.resolve_name(target)
-    except (ImportError, AttributeError) as error:
-        raise AacselError(f"{target} cannot be imported: {error}. Reinstall it.") from error
-
-
 def options_for(
     component: Component, given: Mapping[str, Any], where: str, base: Path = Path()
 ) -> Any:
@@ -191,19 +150,14 @@ def options_for(
 
 def listing(*, import_targets: bool) -> tuple[list[Row], list[Row]]:
     """For `aacsel plugins`: each component with its `error` or None, and errors by package."""
-    found = installed()
-    components: list[Row] = []
-    errors: list[Row] = [asdict(failure) for failure in found.failures]
-    for entry in sorted(found, key=lambda entry: entry.kind):
-        component = entry.component
-        error = _load_error(component, import_targets) if is_third_party(component) else None
-        values = (entry.kind, component.name, entry.package, entry.version, component.summary)
-        components.append(
-            {**dict(zip(COLUMNS, values, strict=True)), "taken_by": entry.taken_by, "error": error}
-        )
-        if error:
-            errors.append({"package": entry.package, "version": entry.version, "error": error})
-    return components, errors
+    rows: list[Row] = []
+    for entry in sorted(installed().entries, key=lambda entry: entry.kind):
+        one = entry.component
+        error = _load_error(one, import_targets) if is_third_party(one) else None
+        values = entry.kind, one.name, entry.package, entry.version, one.summary, entry.taken_by
+        rows.append(dict(zip((*COLUMNS, "taken_by", "error"), (*values, error), strict=True)))
+    errors = [{k: row[k] for k in ("package", "version", "error")} for row in rows if row["error"]]
+    return rows, installed().failures + errors
 
 
 def _load_error(component: Component, import_targets: bool) -> str | None:

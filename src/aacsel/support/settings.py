@@ -61,16 +61,9 @@ def _loose(spelling: object) -> str:
     return str(spelling).strip().lower().replace("-", "_")
 
 
-def _is_among(value: object, choices: Iterable[object]) -> bool:
-    """Unlike `in`, it tells 1 from True."""
-    return any(type(choice) is type(value) and choice == value for choice in choices)
-
-
 def _choice(value: object, choices: Collection[Any], where: str, default: object) -> Any:
     """The choice that is `value`, else is written like it, else is the only one loosely so."""
-    if _is_among(value, choices):
-        return value
-    for spelling in (str, _loose):
+    for spelling in (repr, str, _loose):  # Unlike equality, they tell 1 from True.
         meant = [choice for choice in choices if spelling(choice) == spelling(value)]
         if len(meant) > 1:
             either = " or ".join(map(repr, meant))
@@ -83,14 +76,15 @@ def _choice(value: object, choices: Collection[Any], where: str, default: object
 def require_positive(settings: object, *names: str) -> None:
     """For `__post_init__`: `build` turns the ValueError into a message with its place."""
     for name in names:
-        if not getattr(settings, name) > 0:
-            raise ValueError(f"{name} must be above 0, not {getattr(settings, name)}")
+        if (value := getattr(settings, name)) is not None and not value > 0:
+            raise ValueError(f"{name} must be above 0, not {value}")
 
 
 def require_within(settings: object, low: float, high: float, *names: str) -> None:
+    """Like `require_positive`, it lets None pass, which is a setting that was not given."""
     for name in names:
-        if not low <= getattr(settings, name) <= high:
-            raise ValueError(f"{name} must be from {low} to {high}, not {getattr(settings, name)}")
+        if (value := getattr(settings, name)) is not None and not low <= value <= high:
+            raise ValueError(f"{name} must be from {low} to {high}, not {value}")
 
 
 def build(cls: type[T], table: object, where: str, base: Path = Path()) -> T:
@@ -151,7 +145,7 @@ def convert(hint: Any, value: Any, where: str, base: Path = Path()) -> Any:
 
 
 def _one_of(hints: tuple[Any, ...], value: Any, where: str, base: Path) -> Any:
-    if any(_is_among(value, _literals(hint)) for hint in hints):
+    if any(repr(choice) == repr(value) for hint in hints for choice in _literals(hint)):
         return value
     # TOML has no null, so `false` turns an optional setting off.
     if type(None) in hints and (value is None or (value is False and bool not in hints)):

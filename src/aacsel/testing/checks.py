@@ -192,7 +192,9 @@ def check_trainable(
     subject = _Subject("backend", name)
     load, chosen = subject.load(options)
     if target := getattr(subject.component, "trainable", None):
-        model = registry.resolve(target)(Path(path), "cpu", chosen, tuning or Tuning())
+        model = registry.load(subject.component, target)(
+            Path(path), "cpu", chosen, tuning or Tuning()
+        )
     else:
         model = load(Path(path), "cpu", chosen)
     is_whole = isinstance(model, torch.nn.Module) and isinstance(model, Trainable)

@@ -54,10 +54,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         settings.require_within(self, 1, 65_536, "accumulate")
         settings.require_positive(self, "checkpoint_minutes")
-        if self.workers is not None:
-            settings.require_within(self, 0, 256, "workers")
-        if self.checkpoint_steps is not None:
-            settings.require_positive(self, "checkpoint_steps")
+        settings.require_within(self, 0, 256, "workers")
+        settings.require_positive(self, "checkpoint_steps")
 
 
 def card_if_any(folder: Path) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def new_plugin(name: str, *, kind: str = "strategy", output: str | Path | None =
 
 
 def _require_free(kind: registry.Kind, name: str, package: str) -> None:
-    for entry in registry.installed():
+    for entry in registry.installed().entries:
         component = entry.component
         scores = component.scores if isinstance(component, MetricComponent) else ()
         taken = entry.kind == kind and name_key(name) in map(name_key, (component.name, *scores))
