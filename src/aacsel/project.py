@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from aacsel.api import AacselError, Component
+from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames
 from aacsel.data.sources import DataSource
 from aacsel.data.split import TEST, VALIDATION
@@ -106,10 +107,6 @@ class Project:
     fields: FieldNames = INFERRED
     """The fields that a command named, which overrule those in the file."""
 
-    def with_flags(self, overlap: bool, partial: bool) -> Project:
-        """Either flag replaces both of the file's settings for missing clips."""
-        return replace(self, overlap=overlap, partial=partial) if overlap or partial else self
-
     def weights(self, name: str) -> StoredModel | None:
         """The model's weights, if it has been trained."""
         entry, base = self.models[name], self.path.parent
@@ -133,22 +130,20 @@ class Project:
         if name not in self.ensembles:
             raise AacselError(f"{self.path}: {settings.unknown('ensemble', name, self.ensembles)}")
         entry = self.ensembles[name]
-        kind = registry.find("strategy", entry.strategy).options if entry.strategy else None
-        if kind is None:
+        if not (entry.component and (kind := entry.component.options)):
             return entry
         where = f"{self.path}: [ensembles.{name}]"
         typed = settings.converted(kind, entry.options, where, self.path.parent)
-        paths = {key: value for key, value in typed.items() if isinstance(value, Path)}
-        return replace(entry, options=settings.normal_keys(entry.options, where, typed) | paths)
+        return entry.with_options({key: one for key, one in typed.items() if isinstance(one, Path)})
 
 
 def load_project(config: str | Path | None, *, without: str) -> Project:
     """For a command that needs a project. `without` says what to do if there is none."""
-    if config is None and not Path(PROJECT_FILE).is_file():
+    if (path := project_path(config)) == Path(PROJECT_FILE) and not path.is_file():
         raise AacselError(
             f"{without}, or name an {PROJECT_FILE} with {setting('config')}: there is none here."
         )
-    return project_if_any(config)
+    return read_project(path)
 
 
 def project_if_any(config: str | Path | None) -> Project:
@@ -185,7 +180,10 @@ def read_project(path: Path) -> Project:
 def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> EnsembleEntry:
     keys = table if isinstance(table, Mapping) else {}
     strategy = next((keys[key] for key in keys if key.strip().lower() == "strategy"), None)
-    theirs = _options_of(strategy) if strategy else set()
+    theirs: set[str] = set()
+    if strategy:
+        with suppress(AacselError):  # The command that runs it will say that it is unknown.
+            theirs = set(registry.option_fields(registry.find("strategy", str(strategy))))
     given = settings.normal_keys(table, where, theirs - _RESERVED)
     given.pop(_RETIRED, None)
     if strategy is not None:
@@ -193,6 +191,8 @@ def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> E
         options = {key: given.pop(key) for key in list(given) if key not in own}
         given["options"] = options | settings.normal_keys(given.get("options", {}), where, theirs)
     entry = settings.build(EnsembleEntry, given, where, base)
+    if entry.guard is None and _was_saved(entry):  # 0.1.0 left out `guard = false`.
+        entry = replace(entry, guard=False)
     if entry.sentence_model and (base / entry.sentence_model).is_dir():
         entry = replace(entry, sentence_model=str(base / entry.sentence_model))
     for member in entry.members:
@@ -201,12 +201,7 @@ def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> E
     return entry
 
 
-def option_names(strategy: Component) -> set[str]:
-    return {one.name for one in fields(strategy.options)} if strategy.options else set()
-
-
-def _options_of(strategy: object) -> set[str]:
-    try:
-        return option_names(registry.find("strategy", str(strategy)))
-    except AacselError:  # The command that runs it will say so.
-        return set()
+def _was_saved(entry: EnsembleEntry) -> bool:
+    """`select --save` writes weights that add up to 1: equal ones, or with their method."""
+    weights = entry.weights or ()
+    return abs(sum(weights) - 1) < 1e-9 and bool(entry.method or len({*weights}) == 1)

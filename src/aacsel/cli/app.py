@@ -52,9 +52,12 @@ def _build(arguments: Sequence[str], names: Sequence[str] = _COMMANDS) -> typer.
     app.callback()(_root)
     for name in names:
         module = import_module(f"aacsel.cli.{name}")
+        command = getattr(module, name)
         # Finding the strategies' flags loads every plugin, which no other command should wait for.
-        flagged = name == "select" and "select" in arguments
-        command = module.with_strategy_flags(arguments) if flagged else getattr(module, name)
+        if name == "select" and "select" in arguments:
+            from aacsel.cli.strategy_flags import with_strategy_flags
+
+            command = with_strategy_flags(command, arguments)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

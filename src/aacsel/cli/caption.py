@@ -45,23 +45,14 @@ def caption(
     batch_size: Annotated[
         int | None, typer.Option(help="Clips in one search. Default: 32, or what fits a GPU.")
     ] = None,
-    guard: Annotated[
-        bool | None,
-        typer.Option(
-            help="Pass over broken captions. Default: on, or as the ensemble has it.",
-            show_default=False,
-        ),
-    ] = None,
+    guard: flags.Guard = None,
     n_best: Annotated[
         int | None,
         typer.Option(metavar="N", help="List each clip's N best. In a consensus: each member's."),
     ] = None,
-    samples: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Add N sampled captions to each list, and --log-probs."),
-    ] = None,
+    samples: flags.Samples = None,
     log_probs: Annotated[
-        bool, typer.Option("--log-probs", help="Give each caption's log-probability per token.")
+        bool, typer.Option("--log-probs", help="Give log-probabilities, as --samples does.")
     ] = False,
     precision: Annotated[
         str | None, typer.Option(metavar="NAME", help="auto, float32, bfloat16 or int8 (CPU).")

@@ -15,17 +15,9 @@ def combine(
         typer.Argument(help="Caption files for the same clips. NAME=FILE says whose one is."),
     ] = None,
     output: flags.Output = None,
-    ensemble: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Apply one that ensembles.toml defines.")
-    ] = None,
+    ensemble: flags.Ensemble = None,
     weights: flags.Weights = None,
-    guard: Annotated[
-        bool | None,
-        typer.Option(
-            help="A flagged caption wins only if all are. Default: on, or as the ensemble has it.",
-            show_default=False,
-        ),
-    ] = None,
+    guard: flags.Guard = None,
     utility: flags.Utility = None,
     sentence_model: flags.SentenceModel = None,
     audio: flags.AudioFolder = None,
@@ -47,7 +39,7 @@ def combine(
     import aacsel
 
     flags.check_one_printed({"--provenance -": str(provenance) == "-", "--json": as_json})
-    given |= {"weights": flags.parse_weights(weights), "reference_field": reference_field or ()}
+    given["weights"] = flags.parse_weights(weights)
     captions = aacsel.combine(_named(files or []), **given)
     if as_json or not (output or str(provenance) == "-"):
         print_captions(captions, as_json)

@@ -80,6 +80,16 @@ NBest = Annotated[
         help="In a consensus: each member's N best. Default: all that a file lists, 1 of a model.",
     ),
 ]
+Samples = Annotated[
+    int | None, typer.Option(metavar="N", help="Add N sampled captions to each model's list.")
+]
+Guard = Annotated[
+    bool | None,
+    typer.Option(help="Keep broken captions out. Default: the ensemble's or strategy's, or on."),
+]
+Ensemble = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One that ensembles.toml defines.")
+]
 Provenance = Annotated[
     Path | None, typer.Option(metavar="CSV", help="Write where each caption came from.")
 ]

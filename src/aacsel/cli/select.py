@@ -1,9 +1,7 @@
 """`aacsel select`. Each option of each installed strategy is one of its flags."""
 
-import inspect
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -34,9 +32,7 @@ def select(
             metavar="METRIC", help="What to rank by. greedy and exclude-lowest take several."
         ),
     ] = None,
-    ensemble: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One that ensembles.toml defines.")
-    ] = None,
+    ensemble: flags.Ensemble = None,
     refs: flags.Refs = None,
     rl: flags.Rl = None,
     scorer: flags.Scorer = "builtin",
@@ -52,18 +48,10 @@ def select(
     config: flags.Config = None,
     device: flags.Device = "auto",
     as_json: JsonFlag = False,
-    guard: Annotated[
-        bool | None,
-        typer.Option(
-            help="Keep broken captions out. Default: on for greedy, exhaustive and pareto.",
-            show_default=False,
-        ),
-    ] = None,
+    guard: flags.Guard = None,
     utility: flags.Utility = None,
     n_best: flags.NBest = None,
-    samples: Annotated[
-        int | None, typer.Option(metavar="N", help="In a consensus: add N samples of each model.")
-    ] = None,
+    samples: flags.Samples = None,
     folds: Annotated[
         int, typer.Option(metavar="N", help="For cross-fitting, without test references. 0: none.")
     ] = 5,
@@ -115,30 +103,3 @@ def select(
         shown += filter(None, [selection.by])
         shown += score_names(metrics) if metrics else []
         show(selection_view(selection, shown, verbose))
-
-
-def with_strategy_flags(arguments: Sequence[str] = ()) -> Callable[..., None]:
-    """`select`, with a further flag for each strategy option."""
-    from rich.markup import escape
-
-    from aacsel.cli import strategy_flags
-    from aacsel.plugins import registry
-
-    chosen = strategy_flags.named_strategy(arguments)
-    signature = inspect.signature(select)
-    *own, _ = signature.parameters.values()
-    parameters = [*own, *strategy_flags.strategy_parameters(chosen, signature.parameters)]
-
-    def command(**given: Any) -> None:
-        select(**given)
-
-    strategies = [chosen] if chosen else registry.components("strategy")
-    lines = [f"{entry.name:<15} {entry.summary}" for entry in strategies]
-    for field in strategy_flags.options_of(chosen) if chosen else ():
-        if field.name == "by":  # The command's own --by stands for it.
-            lines.append(f"{'--by':<15} {strategy_flags.help_of(field)}")
-    listing = escape("\n".join(lines))
-    command.__name__, command.__doc__ = "select", f"{select.__doc__}\n\n\b\n{listing}"
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command

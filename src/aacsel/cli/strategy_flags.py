@@ -4,7 +4,8 @@ import dataclasses
 import inspect
 import types
 import typing
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,33 +15,42 @@ from rich.markup import escape
 from aacsel.api import AacselError, Component
 from aacsel.plugins import registry
 
+_Command = Callable[..., None]
 _METAVARS = {int: "INTEGER", float: "NUMBER", str: "TEXT", Path: "PATH", bool: "true|false"}
 # Flags that no parameter is named after. Options of these names are still keys in ensembles.toml.
 _COMMANDS_OWN = ("json", "help", "debug", "no_cache", "no_guard")
 
 
-def named_strategy(arguments: Sequence[str]) -> Component | None:
-    words = [part for word in arguments for part in word.split("=", 1)]
-    try:
-        return registry.find("strategy", words[words.index("--strategy") + 1])
-    except (ValueError, IndexError, AacselError):
-        return None
+def with_strategy_flags(select: _Command, arguments: Sequence[str]) -> _Command:
+    """The command, with those flags in place of its `**options`, and the strategies in its help."""
+    words, chosen = [part for word in arguments for part in word.split("=", 1)], None
+    with suppress(ValueError, IndexError, AacselError):
+        chosen = registry.find("strategy", words[words.index("--strategy") + 1])
+    signature = inspect.signature(select)
+    *own, _ = signature.parameters.values()
+    parameters = [*own, *_parameters(chosen, [*signature.parameters, *_COMMANDS_OWN])]
+
+    def command(**given: Any) -> None:
+        select(**given)
+
+    strategies = [chosen] if chosen else registry.components("strategy")
+    lines = [f"{entry.name:<15} {entry.summary}" for entry in strategies]
+    if by := registry.option_fields(chosen).get("by"):  # The command's own --by stands for it.
+        lines.append(f"{'--by':<15} {_help(by)}")
+    command.__doc__ = escape("\n".join([f"{select.__doc__}\n\n\b", *lines]))
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
-def options_of(strategy: Component) -> Sequence["dataclasses.Field[Any]"]:
-    return dataclasses.fields(strategy.options) if strategy.options else ()
-
-
-def strategy_parameters(
-    chosen: Component | None, taken: Collection[str]
-) -> list[inspect.Parameter]:
+def _parameters(chosen: Component | None, taken: Collection[str]) -> list[inspect.Parameter]:
     """With `--strategy NAME`, the help shows its flags alone. The others still parse, so that the
     strategy can say which it takes. Values stay text, and are checked as in ensembles.toml."""
     offers: dict[str, list[tuple[Component, dataclasses.Field[Any]]]] = {}
     for strategy in registry.components("strategy"):
-        for field in options_of(strategy):
-            if field.name not in taken and field.name not in _COMMANDS_OWN:
-                offers.setdefault(field.name, []).append((strategy, field))
+        for name, field in registry.option_fields(strategy).items():
+            if name not in taken:
+                offers.setdefault(name, []).append((strategy, field))
     parameters = []
     for name, offered in offers.items():
         own = [offer for offer in offered if offer[0] == chosen]
@@ -53,7 +63,7 @@ def strategy_parameters(
             flag + off if is_switch else flag,
             metavar=None if is_switch else _metavar(*hints),
             help=escape(
-                " ".join(f"{one.name}: " * (not own) + help_of(field) for one, field in shown)
+                " ".join(f"{one.name}: " * (not own) + _help(field) for one, field in shown)
             ),
             rich_help_panel=f"Options of {chosen.name}" if chosen else "Strategy options",
             hidden=chosen is not None and not own,
@@ -67,10 +77,7 @@ def strategy_parameters(
 
 def _plain_type(strategy: Component, name: str) -> Any:
     """The option's type, without None."""
-    try:
-        hint = typing.get_type_hints(strategy.options)[name]
-    except Exception:  # A plugin's broken annotation is reported when that strategy runs.
-        return None
+    hint = typing.get_type_hints(strategy.options)[name]
     if typing.get_origin(hint) in (typing.Union, types.UnionType):
         hint, *others = (part for part in typing.get_args(hint) if part is not type(None))
         return None if others else hint
@@ -86,7 +93,7 @@ def _metavar(hint: Any, *others: Any) -> str:
     return f"{_metavar(parts[0])},..." if origin in (tuple, list) else _METAVARS.get(hint, "VALUE")
 
 
-def help_of(field: "dataclasses.Field[Any]") -> str:
+def _help(field: "dataclasses.Field[Any]") -> str:
     default = field.default
     if isinstance(default, bool):
         default = "on" if default else "off"

@@ -73,7 +73,8 @@ class Ensemble:
             reason = "the ensemble was chosen for that"
             if entry.method:
                 raise _no_search(reason)
-        ensemble = cls(members, tuple(weights.values()), consensus, bool(entry.guard))
+        guarded = bool(entry.members) if entry.guard is None else entry.guard
+        ensemble = cls(members, tuple(weights.values()), consensus, guarded)
         if reason is None:
             average = entry.average or members[0].decoding.average
             return replace(ensemble, combiner=TokenLevel(average))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Final, Literal
 
-from aacsel.api import AacselError
+from aacsel.api import AacselError, Component
 from aacsel.data.captions import MAX_LIST_LENGTH
 from aacsel.decoding.options import Average
+from aacsel.plugins import registry
 from aacsel.support import settings
 
 Method = Literal["token-level", "consensus"]
@@ -46,11 +47,15 @@ class EnsembleEntry:
             raise ValueError("a reranker goes with members under consensus, and with no utility")
         settings.require_within(self, 1, MAX_LIST_LENGTH, "n_best", "samples", "shortlist")
 
-    def with_flags(self, command: str, **flags: object) -> EnsembleEntry:
-        """Each flag that was given replaces the key of its name."""
-        given = {key: value for key, value in flags.items() if value is not None}
-        changes = settings.converted(EnsembleEntry, given, command)
-        return settings.assemble(EnsembleEntry, vars(self) | changes, command)
+    @property
+    def component(self) -> Component | None:
+        return registry.find("strategy", self.strategy) if self.strategy else None
+
+    def with_options(self, options: Mapping[str, Any]) -> EnsembleEntry:
+        if options and not self.strategy:
+            raise AacselError(f"An ensemble that lists its members takes no {', '.join(options)}.")
+        given = settings.normal_keys(options, "select", registry.option_fields(self.component))
+        return replace(self, options=self.options | given)
 
     def shares(self, known: Collection[str], where: str) -> dict[str, float]:
         return normalised(self.members, self.weights, known, where)

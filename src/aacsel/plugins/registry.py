@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import Field, fields
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -134,6 +135,11 @@ class _QualifiedMetric:
     def aggregate(self, totals: Any, clips: int) -> dict[str, Any]:
         scores = self._metric.aggregate(totals, clips)
         return {f"{self._package}:{name}": values for name, values in scores.items()}
+
+
+def option_fields(component: Component | None) -> dict[str, Field[Any]]:
+    options = component.options if component else None
+    return {one.name: one for one in fields(options)} if options else {}
 
 
 def options_for(

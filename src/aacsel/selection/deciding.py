@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 
-from aacsel.api import AacselError, Choice, Component, StrategyComponent, Trial
+from aacsel.api import AacselError, Choice, StrategyComponent, Trial
 from aacsel.ensembles.ensemble import Ensemble, consensus_of
 from aacsel.ensembles.entry import CONSENSUS, EnsembleEntry, normalised
 from aacsel.ensembles.reranker import FEATURES
 from aacsel.plugins import registry
-from aacsel.project import option_names
 from aacsel.scoring import catalog
 from aacsel.scoring.metrics import sentence_files
 from aacsel.scoring.scorer import MetricOptions
@@ -32,13 +31,9 @@ def _default_goal(metrics: MetricOptions) -> list[str]:
 
 def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str]) -> ModelPool:
     """The pool whose ensembles are combined as `entry` says, or else as suits its strategy."""
-    strategy = registry.find("strategy", entry.strategy) if entry.strategy else None
-    if strategy:
-        given = settings.normal_keys(entry.options, strategy.name, option_names(strategy))
-        if by and "by" in option_names(strategy):
-            given["by"] = by[0] if len(by) == 1 else list(by)
-        entry = replace(entry, options=given)
-    options, metrics = _options(entry), pool.consensus.metrics
+    if by and "by" in registry.option_fields(entry.component):
+        entry = entry.with_options({"by": by[0] if len(by) == 1 else list(by)})
+    strategy, options, metrics = entry.component, _options(entry), pool.consensus.metrics
     named, utility = _names(options, "by"), entry.utility and catalog.score_name(entry.utility)
     if isinstance(strategy, StrategyComponent) and entry.guard is None:
         entry = replace(entry, guard=strategy.guard)
@@ -60,20 +55,16 @@ def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str
 
 def decide(pool: ModelPool, where: str) -> tuple[Ensemble, Choice]:
     """The ensemble that the pool's entry lists or that its strategy chooses."""
-    entry = pool.entry
-    if not entry.strategy:
-        weights = entry.shares(pool.members, where)
-        return pool.ensemble(weights), Choice(entry.members, entry.weights)
-    strategy: Component = registry.find("strategy", entry.strategy)
-    options = _options(entry)
+    if (strategy := pool.entry.component) is None:
+        return pool.ensemble(pool.entry.shares(pool.members, where)), Choice(pool.entry.members)
     with registry.isolated(strategy):
-        choice = registry.load(strategy)(pool, options)
+        choice = registry.load(strategy)(pool, _options(pool.entry))
     named = registry.named(strategy)
     if not isinstance(choice, Choice):
         raise AacselError(f"The {named} returned {choice!r:.80}, not a Choice.")
     try:
         weights = normalised(choice.members, choice.weights, pool.members, where)
-        _check(choice, pool, where)
+        choice = _checked(choice, pool, where)
     except AacselError as error:
         raise AacselError(f"{error} The {named} returned that choice.") from error
     except (TypeError, AttributeError) as error:
@@ -81,25 +72,30 @@ def decide(pool: ModelPool, where: str) -> tuple[Ensemble, Choice]:
     return pool.ensemble(weights, by_consensus=bool(choice.method), rerank=choice.rerank), choice
 
 
-def _check(choice: Choice, pool: ModelPool, where: str) -> None:
-    for trial in (*choice.trace, *choice.sweep, *choice.front):
-        scores = trial.scores.values() if isinstance(trial, Trial) else [None]
-        if not all(isinstance(score, Real) and math.isfinite(score) for score in scores):
+def _checked(choice: Choice, pool: ModelPool, where: str) -> Choice:
+    """With its trials in plain types, and with weights that add up to 1."""
+
+    def plain(trial: Trial) -> Trial:
+        given = trial.scores.values() if isinstance(trial, Trial) else [None]
+        if not all(isinstance(score, Real) and math.isfinite(score) for score in given):
             raise AacselError(f"{where}: {trial!r:.80} is not a Trial with finite scores.")
-        normalised(trial.members, trial.weights, pool.members, f"{where}: {trial.label}")
+        label, scores = str(trial.label), {str(k): float(v) for k, v in trial.scores.items()}
+        shares = normalised(trial.members, trial.weights, pool.members, f"{where}: {label}")
+        return Trial(label, [*shares], [*shares.values()], scores, None, bool(trial.held_out))
+
     if not all(isinstance(text, str) for text in (*choice.excluded.values(), choice.note or "")):
         raise AacselError(f"{where}: its note and its reasons must be text.")
     if choice.method not in (None, CONSENSUS):
         raise AacselError(f"{where}: the method must be None or {CONSENSUS!r}.")
     if choice.rerank and not pool.can_rerank:
         raise AacselError(f"{where}: asks for a reranker, which this pool cannot fit.")
+    trace, sweep, front = ([*map(plain, one)] for one in (choice.trace, choice.sweep, choice.front))
+    return replace(choice, trace=trace, sweep=sweep, front=front)
 
 
 def _options(entry: EnsembleEntry) -> object:
-    if not entry.strategy:
-        return None
-    strategy = registry.find("strategy", entry.strategy)
-    return registry.options_for(strategy, entry.options, f"the strategy {strategy.name}")
+    one = entry.component
+    return one and registry.options_for(one, entry.options, f"the strategy {one.name}")
 
 
 def _names(options: object, key: str) -> list[str]:

@@ -14,10 +14,9 @@ from aacsel.api import AacselError, Trial
 from aacsel.data.matching import examples
 from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.ensemble import Ensemble
-from aacsel.ensembles.entry import DEFAULT_UTILITY, EnsembleEntry, normalised
+from aacsel.ensembles.entry import DEFAULT_UTILITY, EnsembleEntry
 from aacsel.ensembles.member import Member
 from aacsel.ensembles.vote import Vote
-from aacsel.plugins import registry
 from aacsel.scoring import catalog
 from aacsel.scoring.sanity import agreeing_references
 from aacsel.scoring.score_report import ScoreReport, compare, rank_key
@@ -93,7 +92,7 @@ class Selector:
         left_out = [name for name in self.members if name not in ensemble.names]
         selection = Selection(
             ensemble=ensemble,
-            strategy=registry.find("strategy", entry.strategy).name if entry.strategy else "fixed",
+            strategy=entry.component.name if entry.component else "fixed",
             excluded={name: choice.excluded.get(name, reason) for name in left_out},
             candidates=pool.candidates,
             reported=pool.reported,
@@ -105,9 +104,9 @@ class Selector:
             signatures={split: scorer.signature for split, scorer in scorers.items()},
             missing_clips=_missing_clips(pool),
             note=choice.note,
-            trace=_trials(choice.trace, pool, None),
-            sweep=_trials(choice.sweep, pool, test),
-            front=_trials(choice.front, pool, test),
+            trace=choice.trace,
+            sweep=[_tested(trial, pool, test) for trial in choice.sweep],
+            front=[_tested(trial, pool, test) for trial in choice.front],
         )
         if test and TEST in scores:
             return self._with_gain(selection, test, captions[TEST])
@@ -202,18 +201,11 @@ def _missing_clips(pool: ModelPool) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count}
 
 
-def _trials(trials: Sequence[Trial], pool: ModelPool, test: ModelPool | None) -> list[Trial]:
-    """In plain types, with weights that add up to 1, and with their scores on `test`."""
-    found = []
-    for trial in trials:
-        weights = normalised(trial.members, trial.weights, pool.members, trial.label)
-        test_scores = None
-        if test and test.split.references and not test.lacking(weights):
-            test_scores = test.scorer.score(test.said(pool.ensemble(weights))).scores
-        scores = {str(name): float(value) for name, value in trial.scores.items()}
-        shares, held_out = [*weights.values()], bool(trial.held_out)
-        found.append(Trial(str(trial.label), [*weights], shares, scores, test_scores, held_out))
-    return found
+def _tested(trial: Trial, pool: ModelPool, test: ModelPool | None) -> Trial:
+    if test is None or not test.split.references or test.lacking(trial.members):
+        return trial
+    ensemble = pool.ensemble(dict(zip(trial.members, trial.weights, strict=True)))
+    return replace(trial, test_scores=test.scorer.score(test.said(ensemble)).scores)
 
 
 @contextmanager

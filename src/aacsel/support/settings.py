@@ -92,6 +92,13 @@ def build(cls: type[T], table: object, where: str, base: Path = Path()) -> T:
     return assemble(cls, converted(cls, table, where, base), where)
 
 
+def with_flags(settings: T, command: str, **flags: object) -> T:
+    """A copy of a dataclass, in which each flag that was given replaces the field of its name."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    changes = converted(type(settings), given, command)
+    return assemble(type(settings), vars(settings) | changes, command)
+
+
 def converted(cls: type, table: object, where: str, base: Path = Path()) -> dict[str, Any]:
     """The values of `table`, each as the type of its field in the dataclass `cls`."""
     hints = typing.get_type_hints(cls)

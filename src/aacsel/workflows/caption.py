@@ -6,7 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from aacsel.api import AacselError, Clip
@@ -17,9 +17,8 @@ from aacsel.data.features import clips_at
 from aacsel.data.folders import is_audio_name, with_text_names
 from aacsel.data.split import Split
 from aacsel.data.subtitles import is_subtitle_file
-from aacsel.decoding.options import DecodingOptions
-from aacsel.ensembles.ensemble import Ensemble, TokenLevel, consensus_of
-from aacsel.ensembles.entry import TOKEN_LEVEL, EnsembleEntry
+from aacsel.ensembles.ensemble import Ensemble, TokenLevel
+from aacsel.ensembles.entry import TOKEN_LEVEL
 from aacsel.ensembles.member import Loader, Member
 from aacsel.models.card import CARD_FILE, MODEL_FILES, is_trained
 from aacsel.models.hub.names import WHAT_TO_NAME, is_hub_folder, is_known
@@ -93,12 +92,8 @@ def caption(
     clips = _clips(paths)
     check_outputs([paths, names], config, captions=output, provenance=provenance, models=names)
     window = _checked_window(window, output, clips)
-    given = {
-        key: arguments.get(key)
-        for key in asdict(project.decoding)
-        if arguments.get(key) is not None
-    }
-    options = settings.build(DecodingOptions, asdict(project.decoding) | given, "caption")
+    search = {key: arguments.get(key) for key in vars(project.decoding)}
+    options = settings.with_flags(project.decoding, "caption", **search)
     if n_best is not None and not 1 <= n_best <= options.beam_size:
         raise AacselError(
             f"{setting('n_best')} must be from 1 to the beam size, {options.beam_size}, not "
@@ -114,17 +109,12 @@ def caption(
         Loader(processes) as loader,
     ):
         parts = windows.in_windows(clips, window) if window else {}
-        if len(names) == 1 and names[0] in project.ensembles:
-            if weights is not None:
-                raise AacselError(f"{names[0]} has its own weights. Edit them in {project.path}.")
-            entry, consensus = listed_entry(project, names[0], loader, scorer)
-        else:
-            listed = None if weights is None else tuple(weights)
-            entry = EnsembleEntry(
-                members=tuple(names), weights=listed, guard=options.guard is not False
-            )
-            consensus = consensus_of(entry, project.metrics, "")
-        entry = entry.with_flags("caption", method=method, average=average, guard=guard)
+        is_named = len(names) == 1 and names[0] in project.ensembles
+        entry, consensus = listed_entry(
+            project, names[0] if is_named else names, loader, scorer, weights
+        )
+        guard = guard if is_named else options.guard
+        entry = settings.with_flags(entry, "caption", method=method, average=average, guard=guard)
         shares = entry.shares(entry.members, "the ensemble")
         if len(shares) == 1 and entry.method is None:  # Even a model that only returns text.
             entry = replace(entry, method=TOKEN_LEVEL)

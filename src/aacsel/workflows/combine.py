@@ -13,7 +13,7 @@ from aacsel.data.fields import FieldNames
 from aacsel.data.matching import examples
 from aacsel.data.path_words import spelling_free, system_parts
 from aacsel.data.split import TEST, VALIDATION, Split
-from aacsel.ensembles.ensemble import Ensemble, consensus_of
+from aacsel.ensembles.ensemble import Ensemble
 from aacsel.ensembles.entry import CONSENSUS, TOKEN_LEVEL, EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
 from aacsel.project import Project, load_project
@@ -76,18 +76,16 @@ def combine(
     project, loader = replace(project, fields=fields, metrics=metrics), Loader(Processes(device))
 
     if ensemble is None:
-        files, given = read_systems(systems, fields), None if weights is None else tuple(weights)
-        entry = EnsembleEntry(members=tuple(files), weights=given, guard=True, utility=utility)
-        consensus, members = consensus_of(entry, metrics, ""), [Member(name) for name in files]
-    elif weights is not None or utility is not None:
-        raise AacselError(f"{ensemble} has its own weights and utility. Edit {project.path}.")
+        files = read_systems(systems, fields)
+        entry, consensus = listed_entry(project, [*files], loader, scorer, weights, utility)
+        members = [Member(name) for name in files]
     else:
-        entry, consensus = listed_entry(project, ensemble, loader, scorer)
+        entry, consensus = listed_entry(project, ensemble, loader, scorer, weights, utility)
         members = [project_member(project, name, loader) for name in dict.fromkeys(entry.members)]
         _warn_of_token_level(entry, members, ensemble)
         files = _by_member(systems, members, project, ensemble) if systems else _own_files(members)
-    if partial or project.partial:  # Alone, `overlap` looks only at the members' files.
-        project = project.with_flags(overlap, partial)
+    if partial or (overlap and project.partial):  # Else `overlap` goes by the members' files alone.
+        project = replace(project, overlap=overlap, partial=partial)
 
     # The project's own files of a split are combined on the clips that `select` takes for it.
     own, clips = _own_split(project, files), None
@@ -105,7 +103,7 @@ def combine(
     for member in members:
         member.files, member.partial = {split.name: files[member.name]}, project.partial
         member.files_only = True
-    entry = entry.with_flags("combine", method=CONSENSUS, guard=guard)
+    entry = settings.with_flags(entry, "combine", method=CONSENSUS, guard=guard)
     chosen = Ensemble.resolve(entry, dict(zip(members, shares.values(), strict=True)), consensus)
     if ensemble is None:  # Even one file is a vote, within its lists.
         chosen = replace(chosen, n_best=None)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from aacsel import __version__
 from aacsel.api import AacselError
@@ -17,8 +18,9 @@ from aacsel.data.captions import (
     read_reference_file,
     usually_named,
 )
+from aacsel.data.fields import FieldNames
 from aacsel.data.split import TEST, VALIDATION, Split
-from aacsel.ensembles.ensemble import TokenLevel, consensus_of
+from aacsel.ensembles.ensemble import consensus_of
 from aacsel.ensembles.entry import EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
 from aacsel.ensembles.reranker import Reranker
@@ -27,6 +29,7 @@ from aacsel.models.card import is_trained, read_card
 from aacsel.project import Project, load_project, read_project
 from aacsel.project_file import metric_settings, project_path
 from aacsel.scoring import catalog
+from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.sanity import warn_of_ensembles, warn_of_likely_mistakes
 from aacsel.scoring.wording import warn_of_wording
 from aacsel.selection.deciding import decide, pool_for
@@ -45,17 +48,29 @@ _MAX_CACHE_BYTES = 256 * 2**20
 _HIGHEST = {"cider_d": 10, "spider": 5.5, "spider_fl": 5.5}
 
 
-def project_for(has_files: bool, config: str | Path | None, *, saving: bool = False) -> Project:
-    """Beside caption files, a project that the command does not name gives only its [metrics].
+def project_for(
+    has_files: bool,
+    config: str | Path | None,
+    fields: FieldNames,
+    sentence_model: str | Path | None,
+    overlap: bool,
+    partial: bool = False,
+    saving: bool = False,
+) -> Project:
+    """With a command's flags. Beside caption files, only the project's [metrics] count.
 
     For `saving`, its file need not exist yet.
     """
-    if not has_files:
-        return load_project(config, without=f"Give caption files with {setting('refs')}")
     path = project_path(config)
-    if config is None and not saving:
-        return Project(path, metrics=metric_settings(None))
-    return Project(path) if saving and not path.exists() else read_project(path)
+    if not has_files:
+        project = load_project(config, without=f"Give caption files with {setting('refs')}")
+    elif config is None and not saving:
+        project = Project(path, metrics=metric_settings(None))
+    else:
+        project = Project(path) if saving and not path.exists() else read_project(path)
+    if has_files or overlap or partial:  # Either flag replaces both of the file's settings.
+        project = replace(project, overlap=overlap, partial=partial)
+    return replace(project, fields=fields, metrics=with_model(project.metrics, sentence_model))
 
 
 def open_selector(
@@ -63,11 +78,7 @@ def open_selector(
     loader: Loader,
     files: Mapping[str, Predictions] | None = None,
     refs: CaptionSource | None = None,
-    *,
-    config: str | Path | None = None,
     rl: Sequence[str] = (),
-    overlap: bool = False,
-    partial: bool = False,
     scorer: str = "builtin",
     metrics: str | Sequence[str] | None = None,
     folds: int = DEFAULT_FOLDS,
@@ -76,22 +87,14 @@ def open_selector(
 ) -> Selector:
     """For the caption `files`, or else for the project's models."""
     if files:
-        files, split = with_references(
-            files,
-            refs,
-            config,
-            overlap=overlap,
-            partial=partial,
-            fields=project.fields,
-            metrics=metrics,
-        )
+        how: dict[str, Any] = {key: vars(project)[key] for key in ("overlap", "partial", "fields")}
+        files, split = with_references(files, refs, project.path, metrics=metrics, **how)
         members = [
-            Member(name, _says_rl(file), {VALIDATION: file}, partial=partial)
+            Member(name, _says_rl(file), {VALIDATION: file}, partial=project.partial)
             for name, file in files.items()
         ]
         splits = {VALIDATION: split}
     else:
-        project = project.with_flags(overlap, partial)
         members = project_members(project, loader)
         splits = project_splits(project, members, refs)
     store = Cache("captions", CAPTIONS_VERSION, _MAX_CACHE_BYTES) if cache else None
@@ -101,26 +104,41 @@ def open_selector(
             warn_of_ensembles(captions)
             if not files:  # Those have had this check as they were read.
                 warn_of_likely_mistakes(captions, split.references)
-    _mark_as_rl(members, settings.convert(tuple[str, ...], rl, "rl"))
+    known = {member.name: member for member in members}
+    for name in settings.convert(tuple[str, ...], rl, "rl"):
+        if not (marked := known.get(name) or known.get(Path(name).stem)):
+            raise AacselError(f"{setting('rl')}: {settings.unknown('model', name, known)}")
+        marked.rl = True
     return Selector(members, splits, project.metrics, scorer, folds, fold_seed, metrics)
 
 
 def listed_entry(
-    project: Project, name: str, loader: Loader, scorer: str
+    project: Project,
+    wanted: str | Sequence[str],
+    loader: Loader,
+    scorer: str,
+    weights: Sequence[float] | None,
+    utility: str | None = None,
 ) -> tuple[EnsembleEntry, Vote | Reranker]:
-    """A named ensemble with its members listed, and what combines them in a consensus.
+    """The ensemble of this name or of these members, and what combines them in a consensus.
 
     A strategy is run, and gives what `select --save` would store. Any other entry needs no data.
     """
-    entry, where = project.entry(name), f"{project.path}: [ensembles.{name}]"
+    if not isinstance(wanted, str):
+        listed = None if weights is None else tuple(weights)
+        entry = EnsembleEntry(members=tuple(wanted), weights=listed, utility=utility)
+    elif weights is not None or utility is not None:
+        raise AacselError(f"{wanted} has its own weights and utility. Edit {project.path}.")
+    else:
+        entry = project.entry(wanted)
+    where = f"{project.path}: [ensembles.{wanted}]"
     if not entry.strategy:
         return entry, consensus_of(entry, project.metrics, where)
     pool = pool_for(open_selector(project, loader, scorer=scorer).pool, entry, where, ())
     ensemble, _ = decide(pool, where)
-    if not isinstance(combiner := ensemble.combiner, TokenLevel):
-        log.info("%s is a consensus, as %s.", name, ensemble.consensus_reason)
-        return ensemble.to_entry(), combiner
-    return ensemble.to_entry(), pool.consensus
+    if ensemble.consensus_reason:
+        log.info("%s is a consensus, as %s.", wanted, ensemble.consensus_reason)
+    return ensemble.to_entry(), ensemble.reranker or pool.consensus
 
 
 def project_members(project: Project, loader: Loader) -> list[Member]:
@@ -193,14 +211,6 @@ def project_splits(
 
 def _says_rl(predictions: Predictions) -> bool:
     return predictions.about.get("rl") is True
-
-
-def _mark_as_rl(members: Sequence[Member], names: Collection[str]) -> None:
-    known = {member.name: member for member in members}
-    for name in sorted(name if name in known else Path(name).stem for name in names):
-        if name not in known:
-            raise AacselError(f"{setting('rl')}: {settings.unknown('model', name, known)}")
-        known[name].rl = True
 
 
 def _reported(scores: Mapping[str, float], where: str) -> dict[str, float]:

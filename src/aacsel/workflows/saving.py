@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -13,13 +13,12 @@ from pathlib import Path
 
 from aacsel.api import AacselError
 from aacsel.data.captions import CaptionSource, Predictions
-from aacsel.data.fields import FieldNames
 from aacsel.data.layouts import read_table
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.ensembles.entry import EnsembleEntry
-from aacsel.ensembles.reranker import Reranker
 from aacsel.project import Project, read_project
 from aacsel.project_file import PROJECT_FORMAT
+from aacsel.selection.result import Selection
 from aacsel.support.files import STANDARD_STREAM, read_text, write_text
 from aacsel.support.formats import with_additions
 from aacsel.support.spelling import setting
@@ -33,17 +32,31 @@ _SECONDS_TO_WAIT_FOR_LOCK = 60
 class Saving:
     """The project's file need not exist yet."""
 
-    path: Path
+    project: Project
+    """As the command read it, with its flags."""
     name: str
     files: Mapping[str, Predictions]
     """The caption files, if they were given in place of the project's pool."""
     references: CaptionSource | None
-    fields: FieldNames
-    overlap: bool
-    partial: bool
 
-    def check(self, project: Project) -> None:
-        """Call it before the selection too, so that whatever would stop it costs no work."""
+    def __post_init__(self) -> None:
+        """Whatever would stop the saving is found before the selection, and so costs no work."""
+        self._check(self.project)
+        # A saved entry does not record its clips, so no later command can tell.
+        listed = (entry.prediction_files.get(TEST) for entry in self.project.models.values())
+        given = {Path(file.source).resolve() for file in self.files.values()}
+        if given & {path.resolve() for path in listed if path}:
+            log.warning(
+                "These are test predictions in %s, so its test scores of this ensemble will not be "
+                "held out. Select on the validation files.",
+                self.path,
+            )
+
+    @property
+    def path(self) -> Path:
+        return self.project.path
+
+    def _check(self, project: Project) -> None:
         if not self.name or self.name in {*project.models, *project.ensembles, *self.files}:
             raise AacselError(f"{self.path}: cannot take the name {self.name!r}. Choose a new one.")
         for name, file in self.files.items():
@@ -59,23 +72,16 @@ class Saving:
                     f"save into a new project with {setting('config')}."
                 )
 
-    def warn_of_test_files(self, project: Project) -> None:
-        """A saved entry does not record its clips, so no later command can tell."""
-        listed = (entry.prediction_files.get(TEST) for entry in project.models.values())
-        given = {Path(file.source).resolve() for file in self.files.values()}
-        if given & {path.resolve() for path in listed if path}:
-            log.warning(
-                "These are test predictions in %s, so its test scores of this ensemble will not be "
-                "held out. Select on the validation files.",
-                project.path,
-            )
-
-    def write(self, entry: EnsembleEntry, reranker: Reranker | None, rl: Sequence[str]) -> None:
-        """`rl` names the models that were trained with RL."""
+    def write(self, selection: Selection, given: EnsembleEntry) -> None:
+        entry, reranker = selection.ensemble.to_entry(), selection.ensemble.reranker
+        if not selection.method:  # It stays open until the members are trained.
+            listed = {key: vars(entry)[key] for key in ("members", "weights", "guard")}
+            entry = replace(given, strategy=None, options={}, reranker=None, **listed)
+        rl = [model.name for model in selection.candidates if model.rl]
         with _locked(self.path):
             # Another command may have saved since this one began.
             exists = self.path.exists()
-            self.check(project := read_project(self.path) if exists else Project(self.path))
+            self._check(project := read_project(self.path) if exists else Project(self.path))
             keys = {key: value for key, value in vars(entry).items() if value not in (None, {})}
             if (model := entry.sentence_model) and Path(model).expanduser().is_dir():
                 keys["sentence_model"] = self._relative(Path(model).expanduser())
@@ -99,21 +105,20 @@ class Saving:
             if reranker:
                 reranker.write(reranker_file)
             write_text(self.path, text)
+        log.info("Saved the ensemble as %s in %s.", self.name, self.path)
 
     def _data(self, project: Project) -> dict[str, object]:
         data: dict[str, object] = {}
         # References from the command line belong only in a project that has no pool of its own.
         is_new = self.files and not project.models and VALIDATION not in project.data
         if is_new and _is_file(self.references):
-            path = self._relative(self.references)
-            named = self.fields.within(read_table(str(self.references), self.fields))
+            path, fields = self._relative(self.references), self.project.fields
+            named = fields.within(read_table(str(self.references), fields))
             options = replace(named, caption_field=None).to_table()
             data[VALIDATION] = {"path": path, **options} if options else path
-        if self.overlap and not project.overlap:
-            data["overlap"] = True
-        if self.partial and not project.partial:
-            data["partial"] = True
-        if data and (self.overlap or project.overlap) and (self.partial or project.partial):
+        gaps = [k for k in ("overlap", "partial") if vars(self.project)[k] or vars(project)[k]]
+        data |= {key: True for key in gaps if not vars(project)[key]}
+        if data and len(gaps) == 2:
             log.warning(
                 "%s: now has both overlap and partial under [data], and all its ensembles go by "
                 "partial. Pass %s to use one that was chosen that way.",

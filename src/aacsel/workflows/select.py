@@ -14,15 +14,13 @@ from aacsel.data.fields import FieldNames
 from aacsel.data.split import VALIDATION
 from aacsel.ensembles.entry import EnsembleEntry
 from aacsel.ensembles.member import Loader
-from aacsel.plugins import registry
-from aacsel.project import option_names
+from aacsel.project_file import project_path
 from aacsel.report.selections import table_notes
-from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS
-from aacsel.support import settings
 from aacsel.support.devices import metrics_follow_device
 from aacsel.support.processes import Processes
+from aacsel.support.settings import convert, with_flags
 from aacsel.support.spelling import either, setting
 from aacsel.workflows.inputs import Systems, read_systems, reusable
 from aacsel.workflows.outputs import check_outputs, write_provenance
@@ -91,41 +89,26 @@ def select(
         )
     if strategy == "":
         raise AacselError(f"{setting('strategy')} names no strategy.")
-    fields = FieldNames.of(name_field, caption_field, reference_field)
-    project = replace(project_for(bool(systems), config, saving=save is not None), fields=fields)
-    saved_in = None if save is None else project.path
+    saved_in = None if save is None else project_path(config)
     inputs = [systems, refs, options, sentence_model]
     check_outputs(inputs, config, captions=output, provenance=provenance, added_to=saved_in)
+    fields = FieldNames.of(name_field, caption_field, reference_field)
+    project = project_for(
+        bool(systems), config, fields, sentence_model, overlap, partial, save is not None
+    )
     files = read_systems(systems, fields, refs) if systems else {}
-    saving = None
-    if save is not None:
-        saving = Saving(project.path, save, files, refs, fields, overlap, partial)
-        saving.check(project)
-        saving.warn_of_test_files(project)
+    saving = None if save is None else Saving(project, save, files, refs)
     default = EnsembleEntry(strategy=strategy or "greedy")
-    entry = _with_options(default if ensemble is None else project.entry(ensemble), options or {})
-    entry = entry.with_flags("select", method=method, average=average, guard=guard, utility=utility)
-    entry = entry.with_flags("select", n_best=n_best, samples=samples, shortlist=shortlist)
-    project = replace(project, metrics=with_model(project.metrics, sentence_model))
+    entry = (default if ensemble is None else project.entry(ensemble)).with_options(options or {})
+    keys = {"method": method, "average": average, "guard": guard, "utility": utility}
+    entry = with_flags(entry, "select", **keys, n_best=n_best, samples=samples, shortlist=shortlist)
 
     with Loader(Processes(device)) as loader:
         selector = open_selector(
-            project,
-            loader,
-            files,
-            refs,
-            config=config,
-            rl=rl,
-            overlap=overlap,
-            partial=partial,
-            scorer=scorer,
-            metrics=metrics,
-            folds=folds,
-            fold_seed=fold_seed,
-            cache=cache,
+            project, loader, files, refs, rl, scorer, metrics, folds, fold_seed, cache
         )
         where = f"the ensemble {ensemble}" if ensemble else f"the strategy {entry.strategy}"
-        selection = selector.select(entry, where, settings.convert(tuple[str, ...], by, "by"))
+        selection = selector.select(entry, where, convert(tuple[str, ...], by, "by"))
         warn_of_pool_wording(selector)
         if compare:
             standing = _STANDINGS[selection.gain.measured_on if selection.gain else VALIDATION]
@@ -136,9 +119,7 @@ def select(
             selection = replace(selection, comparison=table)
     _write(selection, output, provenance)
     if saving:
-        marked = [model.name for model in selection.candidates if model.rl]
-        saving.write(_entry_to_save(selection, entry), selection.ensemble.reranker, marked)
-        log.info("Saved the ensemble as %s in %s.", save, project.path)
+        saving.write(selection, entry)
     return selection
 
 
@@ -154,19 +135,3 @@ def _write(selection: Selection, output: str | Path | None, provenance: str | Pa
         log.info("Wrote the ensemble's %s captions to %s.", selection.captions_split, output)
         if selection.captions_split == VALIDATION and selection.scores:
             log.info("It was chosen on those clips, so a score of that file is not held out.")
-
-
-def _entry_to_save(selection: Selection, given: EnsembleEntry) -> EnsembleEntry:
-    whole = selection.ensemble.to_entry()
-    if selection.method:
-        return whole
-    # Its members have no captions yet. The method stays open until they are trained.
-    listed = {key: vars(whole)[key] for key in ("members", "weights", "guard")}
-    return replace(given, strategy=None, options={}, reranker=None, **listed)
-
-
-def _with_options(entry: EnsembleEntry, options: Mapping[str, Any]) -> EnsembleEntry:
-    if options and not entry.strategy:
-        raise AacselError(f"An ensemble that lists its members takes no {', '.join(options)}.")
-    names = option_names(registry.find("strategy", entry.strategy)) if entry.strategy else ()
-    return replace(entry, options=entry.options | settings.normal_keys(options, "select", names))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +16,6 @@ from aacsel.data.sources import DataSource
 from aacsel.data.split import VALIDATION, Split
 from aacsel.ensembles.member import Loader
 from aacsel.report.contents import FIGURE_NAMES, Contents
-from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.scoring.wording import Wording
 from aacsel.selection.result import Selection
 from aacsel.selection.selector import DEFAULT_FOLDS, Selector
@@ -108,23 +107,11 @@ def write_report(
     given = {"output": output, "title": title, "audio_mb": audio_mb, "plots": plots}
     page = settings.build(_Page, given | {"plot_format": forms}, "report")
     fields = FieldNames.of(name_field, caption_field, reference_field)
-    project = replace(project_for(bool(systems), config), fields=fields)
     check_outputs(page=page.output, plots=page.plot_files(FIGURE_NAMES), inputs=[systems, refs])
-    project = replace(project, metrics=with_model(project.metrics, sentence_model))
+    project = project_for(bool(systems), config, fields, sentence_model, overlap)
     with Loader(Processes(device)) as loader:
         files = read_systems(systems, fields, refs) if systems else None
-        selector = open_selector(
-            project,
-            loader,
-            files,
-            refs,
-            config=config,
-            rl=rl,
-            overlap=overlap,
-            scorer=scorer,
-            metrics=metrics,
-            folds=folds,
-        )
+        selector = open_selector(project, loader, files, refs, rl, scorer, metrics, folds)
         pools = [one for one in (selector.validation, selector.test) if one]
         sounds = _further_audio([pool.split for pool in pools], refs, fields, audio)
         # A fault in a model's file ends the run here. One in an ensemble costs only that ensemble.
