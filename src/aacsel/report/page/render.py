@@ -21,7 +21,6 @@ from aacsel.report.scores import estimate_note, wording_table
 from aacsel.report.selections import held_out_caveats, with_metric_labels, wording_caveats
 from aacsel.report.tables import ESTIMATE_MARK, number, printable
 from aacsel.scoring.catalog import STANDARD_SCORES, label, lower_is_better
-from aacsel.scoring.sounds.errors import SoundErrors
 from aacsel.scoring.wording import warn_of_wording
 from aacsel.selection.leaderboards import Board, Entry
 
@@ -52,6 +51,9 @@ def render_page(
     helpers += [rule, combination, fault_counts, fault_metric, clips_link]
     helpers += [_number, _ruler, _other_columns, _ties]
     environment.globals.update({helper.__name__.lstrip("_"): helper for helper in helpers})
+    errors = contents.errors.items()
+    sounds = {name: common(own, len(contents.results[name].captions)) for name, own in errors}
+    overview = {name: [one for one in own[:_OVERVIEW_SOUNDS] if one.clips] for name, own in errors}
     script = "\n".join(map(_resource, _SCRIPTS))
     return environment.get_template("page.html").render(
         contents=contents,
@@ -72,8 +74,8 @@ def render_page(
         caveats=lambda chosen: [*held_out_caveats(chosen), *wording_caveats(chosen)],
         wording=wording_table(contents.wording, "System"),
         wording_warnings=warn_of_wording(contents.splits),
-        sounds=_sounds(contents, common),
-        overview=_sounds(contents, lambda own, _: [e for e in own[:_OVERVIEW_SOUNDS] if e.clips]),
+        sounds={name: rows for name, rows in sounds.items() if rows},
+        overview={name: rows for name, rows in overview.items() if rows},
         most_instead=MOST_INSTEAD,
         sounds_note=SOUNDS_NOTE,
     )
@@ -86,14 +88,6 @@ def clips_link(split: str, clips: Iterable[int] | None = None, **state: str) -> 
     """
     subset = {} if clips is None else {"clips": ",".join(map(str, clips))}
     return "#clips?" + urlencode({"split": split, **state, **subset}, safe=",:")
-
-
-def _sounds(
-    contents: Contents, keep: Callable[[Sequence[SoundErrors], int], list[SoundErrors]]
-) -> dict[str, list[SoundErrors]]:
-    """By system, the rows that `keep` leaves of its errors on so many clips."""
-    kept = {n: keep(own, len(contents.results[n].captions)) for n, own in contents.errors.items()}
-    return {name: rows for name, rows in kept.items() if rows}
 
 
 def _number(value: float | None, estimated: bool = False, sign: str = "") -> str:

@@ -56,8 +56,7 @@ def audio_similarities(model: str, clips: Sequence[Clip], texts: Sequence[str]) 
     if not texts:
         return np.empty(0, np.float32)
     clap = clap_model(model)
-    cosines: Vectors = np.einsum("ij,ij->i", clap.embed_texts(texts), clap.embed_clips(clips))
-    return cosines
+    return np.asarray(np.einsum("ij,ij->i", clap.embed_texts(texts), clap.embed_clips(clips)))
 
 
 def clap_model(source: str | Path) -> Clap:
@@ -95,14 +94,13 @@ class Clap:
             hub.check_tokenizer(processor.tokenizer, network.config.text_config.vocab_size)
         return network, processor
 
-    def _embedded(self, tower: str, inputs: Mapping[str, Any]) -> Vectors:
+    def _embedded(self, tower: str, inputs: Any) -> Vectors:
         import torch
 
         network = self._parts[0].to(metric_device())
         model, projection = (getattr(network, f"{tower}_{p}") for p in ("model", "projection"))
         with torch.inference_mode():
-            tensors = {key: torch.as_tensor(one).to(network.device) for key, one in inputs.items()}
-            return _unit(projection(model(**tensors).pooler_output).cpu().numpy())
+            return _unit(projection(model(**inputs.to(network.device)).pooler_output).cpu().numpy())
 
     def embed_texts(self, texts: Sequence[str]) -> Vectors:
         return cached_vectors(self._texts, texts, self._read, _TEXTS_AT_ONCE, "CLAP's embeddings")
@@ -110,8 +108,8 @@ class Clap:
     def _read(self, texts: list[str]) -> Vectors:
         network, processor = self._parts
         longest = network.config.text_config.max_position_embeddings - 2
-        inputs = processor.tokenizer(texts, padding=True, truncation=True, max_length=longest)
-        return self._embedded("text", inputs)
+        options = {"padding": True, "truncation": True, "max_length": longest}
+        return self._embedded("text", processor.tokenizer(texts, return_tensors="pt", **options))
 
     def embed_clips(self, clips: Sequence[Clip]) -> Vectors:
         """A clip without usable audio is named once and gets zeros, so no caption is like it."""
@@ -150,11 +148,9 @@ class Clap:
 
         This takes the mean over as few evenly spaced windows as cover the clip.
         """
-        import torch
-
         from aacsel.data.resampling import waveform
 
-        extractor = self._parts[1].feature_extractor
+        network, extractor = self._parts[0], self._parts[1].feature_extractor
         rate, most = extractor.sampling_rate, extractor.nb_max_samples
         samples, size = audio.samples, math.ceil(most * audio.sample_rate / rate)
         starts = np.linspace(0, max(0, len(samples) - size), math.ceil(len(samples) / size))
@@ -164,7 +160,7 @@ class Clap:
         for at in starts.astype(int):
             wave = waveform(Audio(samples[at : at + size], audio.sample_rate), rate).numpy()[:most]
             inputs = extractor(wave, sampling_rate=rate, return_tensors="pt")
-            vectors.append(self._embedded("audio", inputs.to(torch.float32))[0])
+            vectors.append(self._embedded("audio", inputs.to(network.dtype))[0])
         return _unit(np.mean(vectors, axis=0))
 
 
@@ -172,5 +168,4 @@ _clap_model = lru_cache(maxsize=1)(Clap)
 
 
 def _unit(vectors: Vectors) -> Vectors:
-    lengths: Vectors = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return (vectors / np.maximum(lengths, 1e-12)).astype(np.float32)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12))

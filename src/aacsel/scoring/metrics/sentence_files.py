@@ -109,10 +109,8 @@ def with_model(
     """The metrics' settings with a sentence model, which is fetched if need be, and a CLAP."""
     if model is not None:
         find(str(model))
-    named = {"sbert_sim": model, "clap_sim": clap_model}.items()
-    own = {
-        key: {**options.get(key, {}), "model": str(one)} for key, one in named if one is not None
-    }
+    named = {"sbert_sim": model, "clap_sim": clap_model}
+    own = {k: {**options.get(k, {}), "model": str(v)} for k, v in named.items() if v is not None}
     return {**options, **own}
 
 

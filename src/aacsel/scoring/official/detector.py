@@ -39,11 +39,8 @@ class FluencyDetector(MeanMetric):
         self._cache = Cache("detector", [file.sha256 for file in self._part.files])
 
     def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
-        reasons = [
-            _reason(outputs) if has_words(caption.tokens) else "empty caption"
-            for caption, outputs in zip(captions, self.probabilities(captions), strict=True)
-        ]
-        return flags(reasons)
+        pairs = zip(captions, self.probabilities(captions), strict=True)
+        return flags([_reason(p) if has_words(c.tokens) else "empty caption" for c, p in pairs])
 
     def probabilities(self, captions: Sequence[Caption]) -> Vectors:
         """[captions, 6]: one column per entry of `REASONS`, then any error."""
