@@ -147,7 +147,7 @@ class _SoundFile:
         sound, done = self._sound, 0
         is_pcm16 = sound.channels == 1 and sound.subtype == "PCM_16"
         # Most 16-bit clips fit in one block, and are then never copied.
-        size = 8 * _SAMPLES_AT_ONCE if is_pcm16 else _SAMPLES_AT_ONCE // max(2, sound.channels)
+        size = 4 * _SAMPLES_AT_ONCE if is_pcm16 else _SAMPLES_AT_ONCE // max(2, sound.channels)
         try:
             if sound.seekable():
                 sound.seek(0)
