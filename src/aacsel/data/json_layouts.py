@@ -130,7 +130,7 @@ def _holds_text(value: Any) -> bool:
 def _has_named_clips(value: Any) -> bool:
     """Whether it names several, at any depth, as opposed to being one clip's record or list."""
     if isinstance(value, Mapping):
-        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "")
+        listed = value.get(headed(islice(value, 50), *NAME_KEYS) or "", [])
         if is_list_of(str, listed) and len(set(listed)) > 1:
             return True
         return any(is_file_name(k) or _has_named_clips(v) for k, v in islice(value.items(), 50))
@@ -152,7 +152,8 @@ def _contained(document: Mapping[str, Any], main: str, source: str) -> Table:
         clips = {c: {key: own[c] for key, own in parts.items() if c in own} for c in parts[main]}
         return mapping_table(clips, source)
     table = _table_of(document[main], source, main if role(main) else "caption")
-    if is_list_of(Mapping, images := document.get("images")) and "image_id" in table.columns:
+    images = document.get("images", ())
+    if is_list_of(Mapping, images) and "image_id" in table.columns:
         files = {name_in(image.get("id")): image.get("file_name") for image in images}  # COCO
         names = Column(files.get(name_in(cell)) for cell in table.columns["image_id"])
         return replace(table, columns={**table.columns, "images.file_name": names})

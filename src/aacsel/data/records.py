@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeGuard
+from typing import Any
 
 from aacsel.api import AacselError
 from aacsel.data.headings import KEY, headed, standard_role
@@ -19,7 +19,7 @@ Items = Sequence[tuple[str, Any]]
 """Places in a file, and what stands at each."""
 
 
-def is_list_of(kind: Any, value: Any) -> TypeGuard[list[Any]]:
+def is_list_of(kind: Any, value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,20 +82,27 @@ def read_wavcaps(path: Path, options: WavCapsOptions) -> list[Clip]:
     above = (one.parent for one in (path.absolute() / "_").parents[:3] if one.name == "json_files")
     root = next(above, path.parent if only else path)
     present = caption_files(root)
-    files = _chosen({only: path} if only else present, options.subsets, path)
+    if not (offered := {only: path} if only else present):
+        raise AacselError(
+            f"{path}: holds none of WavCaps' caption files, such as "
+            "json_files/SoundBible/sb_final.json. Name the folder that holds json_files."
+        )
+    subsets = [_subset(name) or name for name in options.subsets] or list(offered)
+    if absent := [subset for subset in subsets if subset not in offered]:
+        raise AacselError(f"{path}: {settings.unknown('subset', absent[0], offered)}")
     lists = _blacklists(root, options.blacklist)
     barred = {origin for file in lists for origin in _read_blacklist(file)}
     clips, left_out = [], []
-    for subset, audio in _audio(options.audio or root, files, len(present) <= 1).items():
+    for subset, audio in _audio(options.audio or root, subsets, len(present) <= 1).items():
         if not audio:
             log.warning(
                 "%s: found no audio of %s. Unpack it there, or name its folder: audio = ...",
                 *(options.audio or root, subset),
             )
-        captions = {_key(k): texts for k, texts in read_references(files[subset], _FIELDS).items()}
+        captions = read_references(offered[subset], _FIELDS)
         kept = [
             Clip(f"{subset}/{key}.flac", audio.get(key), texts, origin=origin)
-            for key, texts in captions.items()
+            for key, texts in zip(map(_key, captions), captions.values(), strict=True)
             if (origin := _origin(subset, key)) not in barred
         ]
         left_out.append(f"{len(captions) - len(kept):,} of {subset}")
@@ -103,18 +110,6 @@ def read_wavcaps(path: Path, options: WavCapsOptions) -> list[Clip]:
     names = ", ".join(file.name for file in lists) or "no blacklist"
     log.info("%s: clips left out by %s: %s.", path, names, ", ".join(left_out))
     return clips
-
-
-def _chosen(present: dict[str, Path], names: Sequence[str], path: Path) -> dict[str, Path]:
-    if not present:
-        raise AacselError(
-            f"{path}: holds none of WavCaps' caption files, such as "
-            "json_files/SoundBible/sb_final.json. Name the folder that holds json_files."
-        )
-    subsets = [_subset(name) or name for name in names]
-    if absent := [subset for subset in subsets if subset not in present]:
-        raise AacselError(f"{path}: {settings.unknown('subset', absent[0], present)}")
-    return {subset: present[subset] for subset in subsets or present}
 
 
 def _short_name(blacklist: Path) -> str:
@@ -155,7 +150,7 @@ def _read_blacklist(path: Path) -> list[str]:
             raise AacselError(f"{path}: lists no ids. Fetch it again, or remove it.")
         return origins
     (_, document), origins = next(json_documents(text, str(path))), []
-    for name, ids in document.items() if isinstance(document, dict) else [("", None)]:
+    for name, ids in document.items() if isinstance(document, dict) else [("", document)]:
         if not (subset := _subset(name)) or not is_list_of(str | int | float, ids):
             shape = '{"AudioSet": ["Y....wav"], "FreeSound": ["1234"]}'
             raise AacselError(f"{path}: needs a list of ids for each subset, as in {shape}.")
