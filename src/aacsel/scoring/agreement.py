@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -29,17 +28,13 @@ def agreement(captions: Mapping[str, Mapping[str, str]]) -> Agreement:
     overlap, identical = np.zeros((2, len(names), len(names)))
     for clip in systems[0]:
         distinct: dict[tuple[str, ...], int] = {}
-        said = np.array([distinct.setdefault(_tokens(s[clip]), len(distinct)) for s in systems])
+        tokens = (prepare(system[clip]).tokens for system in systems)
+        said = np.array([distinct.setdefault(words, len(distinct)) for words in tokens])
         overlap += _dice(list(distinct))[np.ix_(said, said)]
         identical += said[:, None] == said
     order = _clustered(overlap)
     overlap, identical = (m[np.ix_(order, order)] / len(systems[0]) for m in (overlap, identical))
     return Agreement([names[index] for index in order], overlap, identical)
-
-
-@lru_cache(maxsize=4096)
-def _tokens(text: str) -> tuple[str, ...]:
-    return prepare(text).tokens
 
 
 def _dice(captions: Sequence[tuple[str, ...]]) -> NDArray[np.float64]:

@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-import numpy as np
-
 from aacsel.api.metrics import Caption, MeanMetric, Statistics
 from aacsel.scoring.broken.chat import chat_fault
 from aacsel.scoring.broken.clauses import PAUSE, parse, words_and_pauses
@@ -16,7 +14,7 @@ from aacsel.scoring.broken.rules import clause_fault, is_keyword_list
 from aacsel.scoring.estimates.fluency import FluencyEstimate, faults
 from aacsel.scoring.estimates.fluency.repeats import is_loop, repeats_word
 from aacsel.scoring.estimates.fluency.words import ARTICLES, word_set
-from aacsel.scoring.metrics.base import Needed, Rows
+from aacsel.scoring.metrics.base import Captions, Needed, Rows, flags
 from aacsel.scoring.tokenizer import prepare
 from aacsel.scoring.tokenizer.paragraphs import sentences
 
@@ -35,7 +33,7 @@ _CLOSED = re.compile(r"[.!?][\"”')*\s]*$")
 _LONG_SENTENCE, _LONG_PARAGRAPH = 10, 30
 
 
-def reasons(captions: Sequence[Caption]) -> list[str | None]:
+def reasons(captions: Captions) -> list[str | None]:
     """Why people would call each caption broken, or None where they would not."""
     parts = {caption: sentences(caption.text) for caption in captions}
     whole = {caption: _paragraph_fault(caption, own) for caption, own in parts.items()}
@@ -109,17 +107,13 @@ def _stutters(words: Sequence[str]) -> bool:
 
 
 class Broken(MeanMetric):
-    """1 for a broken caption, else 0. The notes give the reasons."""
+    """1 for a broken caption, else 0. Each comes with its reason."""
 
     name = "broken"
     version = VERSION
 
-    def __init__(self, references: Sequence[Sequence[Caption]] = ()) -> None:
+    def __init__(self, references: Sequence[Captions] = ()) -> None:
         """A caption is judged alone, so the references go unused."""
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
-        found = reasons(captions)
-        flags = np.array([reason is not None for reason in found], dtype=np.float64)
-        return Statistics(flags.reshape(-1, 1), found)
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
+        return flags(reasons(captions))

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aacsel.api import Caption, Clip, Statistics
+from aacsel.builtin.metrics import SentenceOptions
 from aacsel.scoring import broken
 from aacsel.scoring.broken.chat import REFUSAL
 from aacsel.scoring.estimates.fluency import faults
 from aacsel.scoring.estimates.fluency.words import FUNCTION_WORDS
-from aacsel.scoring.metrics.base import Needed, Rows, indices
+from aacsel.scoring.metrics.base import Captions, Needed, Rows, indices
 from aacsel.scoring.metrics.fense import SentenceSimilarity
 from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.ngrams import Floats
@@ -23,9 +23,6 @@ from aacsel.scoring.sounds.similarity import word_space
 from aacsel.scoring.sounds.vocabulary import COMMON, SOURCES, WEIGHTS
 from aacsel.scoring.tokenizer import prepare
 from aacsel.support.cache import digest
-
-if TYPE_CHECKING:
-    from aacsel.builtin.metrics import SentenceOptions
 
 SCORES = ("coverage", "hallucination", "fidelity")
 _REVISION = 1  # Raise it with any change here or in `sounds` that can change a score.
@@ -43,10 +40,7 @@ _ENOUGH_GRAMMAR, _ENOUGH_WORDS = 0.3, 6
 
 class Fidelity:
     def __init__(
-        self,
-        references: Sequence[Sequence[Caption]],
-        options: SentenceOptions,
-        clips: Sequence[Clip],
+        self, references: Sequence[Captions], options: SentenceOptions, clips: Sequence[Clip]
     ) -> None:
         self._meaning = SentenceSimilarity(references, options)
         self._space = word_space(SentenceModel(options.model))
@@ -61,9 +55,7 @@ class Fidelity:
         rules = f"{_REVISION}.{digest(tables)[:8]}.{broken.VERSION}"
         self.version = f"{rules}+{self._meaning.version}+refs-{digest(heard)[:8]}"
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
         places = indices(rows, len(captions)).tolist()
         new = set(places).difference(self._scenes)
         heard = (text for row in new for text in (*self._texts[row], *self._tags[row]))
@@ -89,7 +81,7 @@ class Fidelity:
         return dict(zip(SCORES, totals.T / clips, strict=True))
 
 
-def _fluency(captions: Sequence[Caption]) -> Floats:
+def _fluency(captions: Captions) -> Floats:
     kept = np.ones(len(captions))
     for row, reason in enumerate(broken.reasons(captions)):
         if reason:

@@ -71,7 +71,8 @@ def sounds_in(text: str, space: WordSpace) -> list[Sound]:
 
 def _undenied(text: str, sentences: Collection[tuple[int, int]]) -> str:
     """Those sentences, or else all that assert anything, each once and without its denials."""
-    letters, kept = list(text), {}
+    letters = list(text)
+    kept: dict[tuple[int, int], None] = {}
     for clause in read(text):
         if all(mention.stance == DENIED for mention in clause.mentions):
             letters[slice(*clause.span)] = [""] * len(range(*clause.span))

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
+from aacsel.scoring.metrics.base import Vectors
+from aacsel.scoring.metrics.sentences import SentenceModel
 from aacsel.scoring.sounds.mentions import Mention, read
 from aacsel.scoring.sounds.vocabulary import DETAIL, FRAMING, vocabulary
-
-if TYPE_CHECKING:
-    from aacsel.scoring.metrics.sentences import SentenceModel
-
-Vectors = NDArray[np.float32]
 
 _CHANCE_MATCHES = 0.003
 """The share of pairs of unrelated sounds' words that may pass for the same."""

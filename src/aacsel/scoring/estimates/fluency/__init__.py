@@ -7,13 +7,11 @@ import zlib
 from collections.abc import Sequence
 from itertools import pairwise
 
-import numpy as np
-
-from aacsel.api.metrics import Caption, MeanMetric, Statistics
+from aacsel.api.metrics import MeanMetric, Statistics
 from aacsel.scoring.estimates.fluency.network import CLASSES, WEIGHTS, packaged_network
 from aacsel.scoring.estimates.fluency.repeats import repeats_event, repeats_word
 from aacsel.scoring.estimates.fluency.words import ARTICLES, word_set
-from aacsel.scoring.metrics.base import Needed, Rows
+from aacsel.scoring.metrics.base import Captions, Needed, Rows, flags
 from aacsel.scoring.tokenizer import has_words
 
 _RULES_VERSION = 1  # Raise it with any change to this package's code that can change a flag.
@@ -70,21 +68,18 @@ def _network_faults(captions: Sequence[Sequence[str]]) -> list[str | None]:
 
 
 class FluencyEstimate(MeanMetric):
-    """`fer`: 1 for a flagged caption, else 0. The notes give the reasons."""
+    """`fer`: 1 for a flagged caption, else 0. Each comes with its reason."""
 
     name = "fer"
     version = f"{_RULES_VERSION}.{zlib.crc32(WEIGHTS.read_bytes()):08x}"
 
-    def __init__(self, references: Sequence[Sequence[Caption]] = ()) -> None:
+    def __init__(self, references: Sequence[Captions] = ()) -> None:
         """Fluency is judged from the caption alone, so the references go unused."""
 
-    def statistics(
-        self, captions: Sequence[Caption], needed: Needed, rows: Rows = None
-    ) -> Statistics:
+    def statistics(self, captions: Captions, needed: Needed, rows: Rows = None) -> Statistics:
         reasons = faults([caption.tokens for caption in captions])
         for clip, caption in enumerate(captions):
             # Tokens hide the punctuation that can stand in for a conjunction.
             if reasons[clip] == "missing conjunction" and _CLAUSE_BREAK.search(caption.text):
                 reasons[clip] = None
-        flags = np.array([reason is not None for reason in reasons], dtype=np.float64)
-        return Statistics(flags.reshape(-1, 1), reasons)
+        return flags(reasons)
