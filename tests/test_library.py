@@ -172,7 +172,7 @@ def test_evaluate_equals_aac_metrics(preprocess):
             assert ours[key].tolist() == pytest.approx(values.tolist()), key
 
 
-@pytest.mark.parametrize("metrics", ["bleu", {"rouge_l", "bleu"}, ("cider_d",)], ids=str)
+@pytest.mark.parametrize("metrics", ["bleu", {"rouge_l", "bleu"}, ("cider_d",)])
 def test_evaluate_takes_aac_metrics_positional_arguments(metrics):
     arguments = TEXTS, LISTS, False, metrics, None, None, None, "cpu", 0
     ours, expected = aacsel.evaluate(*arguments)[0], theirs("evaluate")(*arguments)[0]

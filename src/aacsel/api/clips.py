@@ -47,8 +47,10 @@ class Pcm16(Audio):
         return len(self.pcm) / self.sample_rate
 
     @cached_property
-    def samples(self) -> NDArray[np.float32]:  # type: ignore[override]
-        return self.pcm.astype("float32") / self.FULL_SCALE
+    def samples(self) -> NDArray[np.float32]:
+        samples = self.pcm.astype("float32")
+        samples /= self.FULL_SCALE
+        return samples
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ class CaptionModel(nn.Module):
     def max_hypotheses(self) -> float:
         """Half of a GPU's free memory holds their keys, values and tables of the vocabulary."""
         size, positions = self.bart_size, CACHED_POSITIONS + _AUDIO_STEPS_A_ROW
-        cache = 2 * size.decoder_layers * positions * size.width * self.bart.dtype.itemsize
+        cache: int = 2 * size.decoder_layers * positions * size.width * self.bart.dtype.itemsize
         return free_bytes(self.bart.device) / 2 / (cache + 5 * 4 * len(self.vocabulary))
 
     def hypotheses(self, memory: Tensor, mask: Tensor) -> BartHypotheses:

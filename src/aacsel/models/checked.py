@@ -135,7 +135,7 @@ class _CheckedHypotheses(_Checked):
 
     def next_log_probs(self) -> Tensor:
         with registry.isolated(self.backend):
-            log_probs = self._inner.next_log_probs()
+            log_probs: Tensor = self._inner.next_log_probs()
         if fault := self._fault_of(log_probs):
             raise _fault(self.backend, f"returned {fault}")
         return log_probs.float()

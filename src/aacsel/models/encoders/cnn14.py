@@ -144,7 +144,7 @@ class Cnn14(Encoder):
         # Each starts on a whole feature, after at least one blank one.
         steps = [len(clip) // stride for clip in clips]
         *starts, total = [0, *accumulate(count + 1 for count in steps)]
-        real = np.zeros(stride * (total if on_cpu else rounded_up(total)), bool)
+        real: Any = np.zeros(stride * (total if on_cpu else rounded_up(total)), bool)
         # A CPU is fastest on one clip's spectrum at a time, and a GPU on all at once.
         width = self.size.mels if on_cpu else self.size.window
         image = clips[0].new_zeros(len(real), width)
