@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from aacsel.api import AacselError
 from aacsel.data.fields import INFERRED, FieldNames
@@ -41,21 +41,11 @@ class _Data:
 
 
 @dataclass(frozen=True)
-class _PredictionFiles:
-    validation: Path | None = None
-    test: Path | None = None
-
-
-def _by_split(splits: _Data | _PredictionFiles) -> dict[str, Any]:
-    return {name: value for name in (VALIDATION, TEST) if (value := getattr(splits, name))}
-
-
-@dataclass(frozen=True)
 class ModelEntry:
     path: Path | None = None
     recipe: Path | None = None
     rl: bool | None = None
-    predictions: Path | _PredictionFiles = field(default_factory=_PredictionFiles)
+    predictions: Path | dict[Literal["validation", "test"], Path] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     backend: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -73,7 +63,12 @@ class ModelEntry:
     def prediction_files(self) -> dict[str, Path]:
         """By split. A file given alone is for validation."""
         given = self.predictions
-        return {VALIDATION: given} if isinstance(given, Path) else _by_split(given)
+        return {VALIDATION: given} if isinstance(given, Path) else dict(given.items())
+
+    def splits_of(self, file: str | Path) -> list[str]:
+        """Those for which it lists this file as its predictions."""
+        listed = self.prediction_files.items()
+        return [split for split, path in listed if path.resolve() == Path(file).resolve()]
 
     @property
     def recipe_file(self) -> Path | None:
@@ -172,9 +167,8 @@ def read_project(path: Path) -> Project:
     search.pop(_RETIRED, None)
     decoding = settings.build(DecodingOptions, search, where)
     metrics = metric_tables(table, path)
-    return Project(
-        path, _by_split(data), models, ensembles, decoding, metrics, data.overlap, data.partial
-    )
+    splits = {name: source for name in (VALIDATION, TEST) if (source := vars(data)[name])}
+    return Project(path, splits, models, ensembles, decoding, metrics, data.overlap, data.partial)
 
 
 def _ensemble(table: object, where: str, models: Sequence[str], base: Path) -> EnsembleEntry:

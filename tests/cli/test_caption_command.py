@@ -80,3 +80,15 @@ def test_an_entry_of_caption_files_does_not_hide_the_folder_of_its_name(caption)
     assert caption("model", "clips", "--json").json == expected
     Path("ensembles.toml").write_text('models.model.recipe = "other.toml"')
     assert "has no weights" in caption("model", "clips").refusal
+
+
+def test_only_what_has_weights_is_suggested(caption):
+    Path("ensembles.toml").write_text("""
+        models.trained.path = "model"
+        models.written.predictions = "written.csv"
+        ensembles.alone.members = ["trained"]
+        ensembles.mixed.members = ["trained", "written"]
+        ensembles.chosen.strategy = "all"
+    """)
+    assert "names: trained, alone." in " ".join(caption("clips").refusal.split())
+    assert "from: trained, alone." in " ".join(caption("writen", "clips").refusal.split())

@@ -120,10 +120,7 @@ def test_the_table_of_a_pool_gives_the_consensus_of_any_of_its_members(guard):
     said, weights = random_lists(5, 40), {"z": 0.63, "x": 0.37}
     everyone, split = ensemble_of(said, guard=guard, utility="rouge_l")
     table = UtilityTable(everyone, split)
-    slots = list(table.slots())
-    looked_up = [
-        slots[at][clip] for clip, at in zip(said["x"], table.winners(weights), strict=True)
-    ]
+    looked_up = list(table.candidates.texts(table.winners(weights)).values())
     voters = {name: said[name] for name in weights}
     exact = consensus(voters, list(weights.values()), guard=guard, utility="rouge_l")
     assert looked_up == list(exact.values())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import aacsel
-from aacsel.report.expectation import expectation
+from aacsel.report.selections import expectation
 from aacsel.scoring.score_report import Difference
 from caption_pools import made_up_pool, write_pool
 

@@ -6,6 +6,7 @@ import pytest
 
 import aacsel
 from caption_pools import made_up_pool, write_pool
+from samples import BROKEN, GOOD, write_systems
 from sentence_models import write_sentence_model
 
 QUICK = ("--folds", 0, "--bags", 5, "--margin", 0)
@@ -37,3 +38,34 @@ def test_the_papers_strategies_keep_the_papers_metric(cli, files):
     write_sentence_model("tiny")
     how = {"strategy": "top-k", "options": {"k": 2}, "sentence_model": "tiny", "folds": 0}
     assert aacsel.select(files[:-2], files[-1], **how).by == "spider_fl"
+
+
+@pytest.mark.parametrize(
+    ("keys", "guarded"),
+    [
+        ("", True),
+        ("weights = [2, 2, 1]\nmethod = 'consensus'", True),
+        ("weights = [0.4, 0.4, 0.2]", True),
+        ("guard = false", False),
+        # As 0.1.0 saved an ensemble without the guard: measured, and of untrained members.
+        ("weights = [0.4, 0.4, 0.2]\nmethod = 'consensus'", False),
+        (f"weights = {[1 / 3] * 3}", False),
+    ],
+)
+def test_listed_members_are_guarded_unless_they_were_saved_without(cli, keys, guarded):
+    write_systems(a=BROKEN, b=BROKEN, c=GOOD)
+    models = "".join(f"models.{name}.predictions = '{name}.csv'\n" for name in "abc")
+    entry = f"[ensembles.e]\nmembers = ['a', 'b', 'c']\n{keys}"
+    Path("ensembles.toml").write_text(f"data.validation = 'refs.csv'\n{models}{entry}")
+    assert aacsel.combine(ensemble="e") == (GOOD if guarded else BROKEN)
+    assert aacsel.select(ensemble="e", save="again").captions == (GOOD if guarded else BROKEN)
+    assert aacsel.combine(ensemble="again") == (GOOD if guarded else BROKEN)
+
+
+@pytest.mark.parametrize("metrics", ["spider_fl,fidelity", "fidelity,spider_fl"])
+def test_a_report_ranks_by_the_first_metric_named(cli, files, metrics):
+    write_sentence_model("tiny")
+    how = ["--metrics", metrics, "--sentence-model", "tiny", "--no-search"]
+    assert cli("report", *files, *how).code == 0
+    first = {"s": "SPIDEr-FL", "f": "Fidelity"}[metrics[0]]
+    assert f'"metric":"{first}"' in Path("report.html").read_text()

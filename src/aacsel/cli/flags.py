@@ -90,6 +90,12 @@ Guard = Annotated[
 Ensemble = Annotated[
     str | None, typer.Option(metavar="NAME", help="One that ensembles.toml defines.")
 ]
+Folds = Annotated[
+    int, typer.Option(metavar="N", help="For cross-fitting, without test references. 0: none.")
+]
+PoolFiles = Annotated[
+    list[Path] | None, typer.Argument(help="Caption files. Default: the pool of ensembles.toml.")
+]
 Provenance = Annotated[
     Path | None, typer.Option(metavar="CSV", help="Write where each caption came from.")
 ]

@@ -10,10 +10,7 @@ from aacsel.cli.output import JsonFlag, print_json, show
 
 
 def report(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Caption files. Default: the pool and ensembles of ensembles.toml."),
-    ] = None,
+    files: flags.PoolFiles = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write.")
     ] = Path("report.html"),
@@ -39,9 +36,7 @@ def report(
     scorer: flags.Scorer = "builtin",
     metrics: flags.Metrics = None,
     sentence_model: flags.SentenceModel = None,
-    folds: Annotated[
-        int, typer.Option(help="Of the cross-fitting without test references; 0 skips it.")
-    ] = 5,
+    folds: flags.Folds = 5,
     overlap: flags.Overlap = False,
     name_field: flags.NameField = None,
     caption_field: flags.CaptionField = None,

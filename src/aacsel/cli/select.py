@@ -1,6 +1,5 @@
 """`aacsel select`. Each option of each installed strategy is one of its flags."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,10 +15,7 @@ def _strategies(incomplete: str) -> list[str]:
 
 
 def select(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Caption files. Default: the pool of ensembles.toml."),
-    ] = None,
+    files: flags.PoolFiles = None,
     strategy: Annotated[
         str | None,
         typer.Option(
@@ -52,9 +48,7 @@ def select(
     utility: flags.Utility = None,
     n_best: flags.NBest = None,
     samples: flags.Samples = None,
-    folds: Annotated[
-        int, typer.Option(metavar="N", help="For cross-fitting, without test references. 0: none.")
-    ] = 5,
+    folds: flags.Folds = 5,
     fold_seed: Annotated[int, typer.Option(metavar="N", help="For drawing the folds.")] = 0,
     provenance: flags.Provenance = None,
     cache: Annotated[bool, typer.Option(help="Keep and reuse evaluations on disk.")] = True,

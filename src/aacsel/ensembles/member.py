@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import repeat
+from itertools import product, repeat
 from pathlib import Path
 
 from aacsel.api import AacselError, StepModel
@@ -65,7 +65,7 @@ class Member:
     decoding: DecodingOptions = field(default_factory=DecodingOptions)
     files_only: bool = False
     """Whether it offers only what its files hold. Its model is then there for a reranker to ask."""
-    _likelihoods: dict[tuple[str, str, str], float] = field(default_factory=dict, init=False)
+    _likelihoods: dict[str, dict[tuple[str, str], float]] = field(default_factory=dict, init=False)
     _offered: dict[object, Candidates] = field(default_factory=dict, init=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -119,21 +119,13 @@ class Member:
             self._offered[key] = Candidates.of(self, split, lists)
         return self._offered[key]
 
-    def list_length(self, split: Split, n_best: int | None, samples: int | None) -> float:
-        """About how many captions it offers a clip. Nothing is decoded to find that out."""
-        asked = (n_best or 1) + (samples or 0)
-        if split.name in self.files and (lists := self.predictions(split.name).n_best):
-            length = sum(map(len, lists.values())) / len(lists)
-            return min(length, asked) if n_best else length
-        return asked if self.model and split.has_audio else 1
-
     def likelihoods(self, split: Split, pairs: Sequence[tuple[str, str]]) -> list[float] | None:
         """For each clip and text, its model's mean log-probability per token, or NaN without usable
         audio. None if the model cannot say."""
+        known = self._likelihoods.setdefault(split.name, {})
         new: dict[str, list[str]] = {}
-        for clip, text in sorted(pairs):
-            if (split.name, clip, text) not in self._likelihoods:
-                new.setdefault(clip, []).append(text)
+        for clip, text in sorted(pairs - known.keys()):
+            new.setdefault(clip, []).append(text)
         found = caption_likelihoods(
             lambda: self.loader.models([self])[0],
             split,
@@ -147,10 +139,8 @@ class Member:
             return None
         for clip, texts in new.items():
             values = found.get(clip) or [math.nan] * len(texts)
-            self._likelihoods.update(
-                zip(((split.name, clip, t) for t in texts), values, strict=True)
-            )
-        return [self._likelihoods[split.name, clip, text] for clip, text in pairs]
+            known.update(zip(product([clip], texts), values, strict=True))
+        return [known[pair] for pair in pairs]
 
     def _from_file(self, split: Split, longest: int | None) -> Lists:
         other = f"the {split.name} data"

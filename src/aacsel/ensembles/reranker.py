@@ -9,7 +9,6 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -111,26 +110,21 @@ class Reranker:
             check_format(document["format"], RERANKER_FORMAT, path)
             if document["format"] == 1:  # It had no feature but the words.
                 document |= {"features": {}, "feature_coefficients": {"words": [1]}}
-            return cls._from_json(document, metrics)
+            weights = {name: float(weight) for name, weight in document["weights"].items()}
+            if not weights or not all(0 < weight < 1e6 for weight in weights.values()):
+                raise ValueError("a weight is out of range")
+            words = WordAgreement.from_json(document, len(weights))
+            stored, coefficients = document["features"], document["feature_coefficients"]
+            others = [FEATURES[name].from_json(stored[name], len(weights)) for name in stored]
+            if len(coefficients) != 1 + len(others):
+                raise ValueError("its parts do not fit together")
+            parts = [checked(coefficients[one.name], one.columns) for one in (words, *others)]
+            return cls(weights, words, others, np.concatenate(parts), metrics)
         except _DAMAGE as error:
             raise AacselError(
                 f"{path}: not a reranker as `aacsel select --save` writes it ({error}). Restore "
                 "the file, or select and save again."
             ) from error
-
-    @classmethod
-    def _from_json(cls, document: Mapping[str, Any], metrics: MetricOptions) -> Reranker:
-        weights = {name: float(weight) for name, weight in document["weights"].items()}
-        if not weights or not all(0 < weight < 1e6 for weight in weights.values()):
-            raise ValueError("a weight is out of range")
-        words = WordAgreement.from_json(document, len(weights))
-        stored, coefficients = document["features"], document["feature_coefficients"]
-        others = [FEATURES[name].from_json(stored[name], len(weights)) for name in stored]
-        features: list[Feature] = [words, *others]
-        if len(coefficients) != len(features):
-            raise ValueError("its parts do not fit together")
-        parts = [checked(coefficients[feature.name], feature.columns) for feature in features]
-        return cls(weights, words, others, np.concatenate(parts), metrics)
 
 
 def _require_audio(features: Iterable[Feature | type[Feature]], split: Split) -> None:

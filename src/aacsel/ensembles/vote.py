@@ -20,8 +20,6 @@ from aacsel.scoring.prepared import PreparedMetric, pairwise_scores
 
 _PAIRS_AT_ONCE = 20_000
 _MOST_CACHED = 1_000_000
-_Pair = tuple[Caption, Caption | None, Clip | None]
-"""A caption, its stand-in reference if the metric reads one, and their clip if it listens."""
 
 
 class Vote:
@@ -30,7 +28,7 @@ class Vote:
     def __init__(self, utility: str, metrics: MetricOptions) -> None:
         self.utility, self.metrics = catalog.score_name(utility), metrics
         self._parts = _parts(self.utility)
-        self._cached: dict[MetricComponent, dict[_Pair, list[float]]] = {}
+        self._cached: dict[MetricComponent, dict[object, list[float]]] = {}
         self.needs_audio = any(part.needs_audio for part in self._parts)
         self.uses_meaning = uses_meaning(self.utility)
 
@@ -84,32 +82,23 @@ class Vote:
             for ours in offered
             for theirs in offered
         ]
-        usable = [at for at, (_, theirs, _) in enumerate(pairs) if not theirs or theirs.tokens]
-        values = np.zeros((len(pairs), len(part.score_names)))
-        if part.needs and usable:
-            needed = {name: scores[name][usable] for name in map(catalog.score_name, part.needs)}
-            values[usable] = self._values(part, [pairs[index] for index in usable], needed)
-        elif usable:
-            values[usable] = self._cached_values(part, [pairs[index] for index in usable])
+        # A metric that reads other scores may give a pair another value in each place.
+        keys: Sequence[object] = range(len(pairs)) if part.needs else pairs
+        known = {} if part.needs else self._cached.setdefault(part, {})
+        if len(known) > _MOST_CACHED:
+            known.clear()
+        usable = (at for at, (_, theirs, _) in enumerate(pairs) if not theirs or theirs.tokens)
+        if new := {keys[at]: at for at in usable if keys[at] not in known}:
+            rows = [*new.values()]
+            said, stand_ins, heard = zip(*(pairs[at] for at in rows), strict=True)
+            references = [[theirs] if theirs else [] for theirs in stand_ins]
+            metric = PreparedMetric(part, references, self.metrics, [*filter(None, heard)])
+            needed = {name: scores[name][rows] for name in map(catalog.score_name, part.needs)}
+            found = metric.aggregate(metric.statistics(said, needed).values, 1)
+            columns = np.column_stack([found[name] for name in part.score_names])
+            known.update(zip(new, columns.tolist(), strict=True))
+        values = np.array([known.get(key) or [0.0] * len(part.score_names) for key in keys])
         return dict(zip(part.score_names, values.T, strict=True))
-
-    def _cached_values(self, part: MetricComponent, pairs: Sequence[_Pair]) -> list[list[float]]:
-        cached = self._cached.setdefault(part, {})
-        if len(cached) > _MOST_CACHED:
-            cached.clear()
-        if new := list({pair: None for pair in pairs if pair not in cached}):
-            cached.update(zip(new, self._values(part, new, {}).tolist(), strict=True))
-        return [cached[pair] for pair in pairs]
-
-    def _values(
-        self, part: MetricComponent, pairs: Sequence[_Pair], needed: Mapping[str, Floats]
-    ) -> Floats:
-        clips = [clip for _, _, clip in pairs if clip]
-        references = [[theirs] if theirs else [] for _, theirs, _ in pairs]
-        metric = PreparedMetric(part, references, self.metrics, clips)
-        found = metric.statistics([pair[0] for pair in pairs], needed)
-        scores = metric.aggregate(found.values, 1)
-        return np.column_stack([scores[name] for name in part.score_names])
 
 
 def shortlisted(own: Candidates, size: int, metrics: MetricOptions) -> Candidates:

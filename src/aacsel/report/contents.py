@@ -89,7 +89,7 @@ class Contents:
     @cached_property
     def splits(self) -> list[tuple[Split, Mapping[str, Mapping[str, str]]]]:
         """Each split that has captions, with them by model. Those with scores come first."""
-        pools = [pool for pool in (self.selector.test, self.selector.validation) if pool]
+        pools = self.selector.pools[::-1]
         pools.sort(key=lambda pool: all(board.split is not pool.split for board in self.boards))
         return [(pool.split, found) for pool in pools if (found := pool.captions_by_model())]
 
@@ -100,8 +100,8 @@ class Contents:
 
     @cached_property
     def errors(self) -> Mapping[str, Sequence[SoundErrors]]:
-        for pool in (self.selector.test, self.selector.validation):
-            if pool and self.results and pool.split is self.boards[0].split:
+        for pool in self.selector.pools:
+            if self.results and pool.split is self.boards[0].split:
                 said = {name: result.captions for name, result in self.results.items()}
                 return errors_by_sound(said, pool.split.clips, pool.scorer.sentence_model)
         return {}

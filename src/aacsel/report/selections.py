@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 from aacsel.data.split import TEST, VALIDATION
 from aacsel.ensembles.entry import DEFAULT_UTILITY, TOKEN_LEVEL
 from aacsel.ensembles.vote import uses_meaning
-from aacsel.report.expectation import expectation
 from aacsel.report.scores import estimate_note, score_cells, wording_table
-from aacsel.report.tables import Block, Table, marked, number
-from aacsel.scoring.catalog import STANDARD_SCORES, label
+from aacsel.report.tables import Block, Table, difference_size, marked, number
+from aacsel.scoring.catalog import STANDARD_SCORES, label, lower_is_better
 from aacsel.scoring.score_report import headline, rank_key
 from aacsel.selection.result import Selection
 from aacsel.support.settings import counted
@@ -80,6 +79,46 @@ def selection_view(
     if selection.trace and not verbose:
         blocks.append("--verbose lists the steps of the search.")
     return blocks + _ensemble_view(selection, ranked_by)
+
+
+def expectation(selection: Selection) -> str:
+    """What to expect on new clips. Only a score on clips with no part in the choice is promised."""
+    metric, held_out, gain = selection.by, selection.held_out, selection.gain
+    members, scores = selection.members, selection.scores
+    # Folds that kept other models say nothing of the one model that is kept in the end.
+    if held_out and len(members) == 1 and any([*f] != members for f in held_out.fold_members):
+        held_out = None
+    scores = held_out.scores if held_out else scores
+    if not (scores and metric and metric in scores):
+        return "This ensemble has no measured score, so what it gives on new clips is not known."
+    name, estimated = label(metric), metric in selection.estimated
+    score = number(scores[metric], estimated)
+    if held_out is None or held_out.seen_clips:
+        subject = "the ensemble" if members[1:] else f"{members[0]}, the only model kept,"
+        clips = "test clips of which some were also" if held_out else "the clips that it was"
+        return (
+            f"On new clips, {subject} may do worse than its {name} of {score}, which is from "
+            f"{clips} chosen on."
+        )
+    low, high = (number(end, estimated) for end in held_out.intervals[metric])
+    promise = (
+        f"On new clips like these, expect {name} to be about {score} "
+        f"(95% interval: {low} to {high})."
+    )
+    if gain is None or metric not in gain.differences:
+        return promise
+    gap, rival = gain.differences[metric], f"{gain.baseline}, the best single model"
+    if not gap.difference:
+        return f"{promise} That is the same as {rival}."
+    better = (gap.difference < 0) == lower_is_better(metric)
+    noise = "beyond" if gap.significant else "within"
+    if gap.significant == (gap.interval[0] <= 0 <= gap.interval[1]):
+        noise = "at the edge of"  # The test and the interval, which is shown too, disagree.
+    return (
+        f"{promise} That is {marked(difference_size(gap.difference), estimated)} "
+        f"{'better' if better else 'worse'} than {rival}, and the difference is "
+        f"{noise} the noise of these clips."
+    )
 
 
 def _search_view(selection: Selection, ranked_by: Sequence[str], verbose: bool) -> list[Block]:
@@ -173,7 +212,7 @@ def _wording_view(selection: Selection) -> list[Block]:
         return []
     clips = f" ({'cross-fitted' if held_out.folds else 'test'})" if held_out else ""
     rows = {f"The ensemble{clips}": wording}
-    if gain and gain.baseline_wording:
+    if gain:
         rows[gain.baseline] = gain.baseline_wording
     return [wording_table(rows), *wording_caveats(selection)]
 

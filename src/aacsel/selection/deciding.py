@@ -43,13 +43,14 @@ def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str
         goal = tuple(dict.fromkeys(catalog.known_name(name) or name for name in named))
         features = tuple(map(_feature, _names(options, "features")))
         pool = replace(pool, goal=goal or pool.goal, features=features)
-        entry = replace(entry, shortlist=entry.shortlist or _shortlist(pool, entry))
         utility = utility or utility_for(pool.goal)
     entry, first = replace(entry, utility=utility), next(iter((*named, *by)), "")
     consensus = consensus_of(entry, metrics, where)
     pool = replace(pool, entry=entry, consensus=consensus, by=catalog.known_name(first) or pool.by)
     for name in by:
         pool.include(name)
+    if isinstance(strategy, StrategyComponent) and strategy.searches and not entry.shortlist:
+        pool.entry = replace(entry, shortlist=_shortlist(pool, entry))
     return pool
 
 
@@ -107,16 +108,15 @@ def _names(options: object, key: str) -> list[str]:
 
 def _feature(spelling: str) -> str:
     names: dict[str, str] = {catalog.name_key(name): name for name in FEATURES}
-    if (key := catalog.name_key(spelling)) not in names:
-        raise AacselError(
-            f"{setting('features')}: {settings.unknown('feature', spelling, FEATURES)}"
-        )
-    return names[key]
+    if name := names.get(catalog.name_key(spelling)):
+        return name
+    raise AacselError(f"{setting('features')}: {settings.unknown('feature', spelling, FEATURES)}")
 
 
 def _shortlist(pool: ModelPool, entry: EnsembleEntry) -> int | None:
     """A search compares every pair of a clip's captions, so it cuts very long lists."""
-    members = pool.members.values() if pool.split.clips else ()
-    lengths = [member.list_length(pool.split, entry.n_best, entry.samples) for member in members]
+    members = (pool.members[name] for name in pool.measured)
+    lists = (one.candidates(pool.split, entry.n_best, entry.samples or 0) for one in members)
+    lengths = [len(own.clip) / max(len(own.clips), 1) for own in lists]
     size = max(_SHORTEST_LIST, _SHORTLISTED // len(pool.members))
     return size if sum(lengths) > _MOST_OFFERS and max(lengths) > size else None

@@ -76,10 +76,8 @@ class ModelPool:
 
     def __post_init__(self) -> None:
         self._models: list[ScoredModel] | None = None
-        self._per_clip: dict[tuple[str, ...], Mapping[str, Floats]] = {}
-        """Of each member's own captions, which a search asks for again."""
         self._scorer_of = cache(lambda names: self._standard.with_metrics(names))
-        self._slot_scores = cache(self._score_slots)
+        self._table_scores = cache(self._score_table)
         # A search by several metrics asks for each ensemble once for each.
         self._winners = lru_cache(1)(lambda *shares: self._table.winners(dict(shares)))
         self._fitted = lru_cache(1)(self._fit)
@@ -95,10 +93,7 @@ class ModelPool:
                     "come from other clips or another scorer.",
                     examples(self.reported),
                 )
-            scores = {}
-            for name in self.measured:
-                found = self.scorer.score(captions := self.captions(name))
-                scores[name], self._per_clip[(*captions.values(),)] = found.scores, found.per_clip
+            scores = {name: self.scorer.score(self.captions(name)).scores for name in self.measured}
             self._models = [
                 ScoredModel(name, member.rl, scores.get(name, member.reported))
                 for name, member in self.members.items()
@@ -153,17 +148,17 @@ class ModelPool:
     ) -> Floats:
         shares = self._shares(members, weights)
         if metric not in self.scorer.plan.scores:
-            self._add(metric := catalog.score_name(metric))
+            metric = self.include(metric)
         if way == "quick" and len(shares) == 1:
-            return self._score(self.captions(members[0]), metric).copy()
+            return self._score(self.captions(members[0]), metric)
         if way == "quick":
-            scores, columns = self._slot_scores(metric)
-            found: Floats = scores[self._winners(*shares.items())[columns], np.arange(len(columns))]
-            return found
+            scores, blank, columns = self._table_scores(metric)
+            winners = np.append(self._winners(*shares.items()), -1)[columns]
+            return np.where(winners < 0, blank, scores[winners])
         if way == "exact":
-            return self._score(self.said(self.ensemble(shares)), metric).copy()
+            return self._score(self.said(self.ensemble(shares)), metric)
         if way == "reranked" and self.can_rerank:
-            return self._score(self._fitted(*shares.items())[1], metric).copy()
+            return self._score(self._fitted(*shares.items())[1], metric)
         raise AacselError(f"This pool cannot score an ensemble in the way {way!r}.")
 
     # What aacsel calls.
@@ -223,8 +218,8 @@ class ModelPool:
     def include(self, spelling: str) -> str:
         """The metric's name. If any score is measured, this one is too from now on."""
         metric = self.metric_name(spelling)
-        if self.measured:
-            self._add(metric)
+        if self.measured and metric not in self.scorer.plan.scores:
+            self.extra_metrics, self._models = (*self.extra_metrics, metric), None
         return metric
 
     def _fit(self, *weights: tuple[str, float]) -> tuple[Reranker, Captions]:
@@ -252,13 +247,7 @@ class ModelPool:
 
     def _goal_scores(self, candidates: Candidates, guard: bool) -> Floats:
         """[candidates, metrics], higher is better. NaN for one that the guard keeps out."""
-        rows = {clip: row for row, clip in enumerate(self._standard.clips)}
-        columns = [rows[clip.name] for clip in candidates.clips]
-        scores = np.zeros((len(candidates.captions), len(self.goal)))
-        for depth in range(np.diff(candidates.starts).max()):
-            places = np.minimum(candidates.starts[:-1] + depth, candidates.starts[1:] - 1)
-            captions = candidates.texts(places)
-            scores[places] = np.array([self._score(captions, m)[columns] for m in self.goal]).T
+        scores = np.column_stack([self._score_all(candidates, metric) for metric in self.goal])
         scores *= [-1 if self.lower_is_better(metric) else 1 for metric in self.goal]
         if guard:
             scores[fault_levels(candidates.captions) > 0] = np.nan
@@ -275,11 +264,6 @@ class ModelPool:
         entry = replace(self.entry, method="consensus")
         return self._tables(Ensemble.resolve(entry, able, self.consensus), self.split)
 
-    def _add(self, metric: str) -> None:
-        if metric not in self.scorer.plan.scores:
-            self.extra_metrics += (metric,)
-            self._models = None
-
     def _shares(self, members: Sequence[str], weights: Sequence[float] | None) -> dict[str, float]:
         shares = normalised(members, weights, self.members, "the ensemble")
         if lacking := self.lacking(shares):
@@ -291,13 +275,20 @@ class ModelPool:
 
     def _score(self, captions: Mapping[str, str], metric: str) -> Floats:
         own = {clip: captions.get(clip, "") for clip in self._standard.clips}
-        if metric in (known := self._per_clip.get((*own.values(),), {})):
-            return known[metric]
-        return self._scorer_of((metric,)).score(own).per_clip[metric]
+        return self._scorer_of((metric,)).score(own).per_clip[metric].copy()
 
-    def _score_slots(self, metric: str) -> tuple[Floats, Indices]:
-        """[slots, this pool's clips], and each of those clips' column in the table."""
-        columns = {clip: column for column, clip in enumerate(self._table.clips)}
-        scores = np.array([self._score(captions, metric) for captions in self._table.slots()])
-        # A clip that no member has scores alike in every slot, so any column serves.
-        return scores, np.array([columns.get(clip, 0) for clip in self._standard.clips])
+    def _score_all(self, candidates: Candidates, metric: str) -> Floats:
+        """Each candidate's score. It means nothing for a clip outside of this pool."""
+        rows = {clip: row for row, clip in enumerate(self._standard.clips)}
+        columns = [rows.get(clip.name, 0) for clip in candidates.clips]
+        scores = np.zeros(len(candidates.captions))
+        for depth in range(np.diff(candidates.starts).max()):
+            places = np.minimum(candidates.starts[:-1] + depth, candidates.starts[1:] - 1)
+            scores[places] = self._score(candidates.texts(places), metric)[columns]
+        return scores
+
+    def _score_table(self, metric: str) -> tuple[Floats, Floats, Indices]:
+        """Also, by this pool's clips: an empty caption's score, and the table's column or -1."""
+        columns = {clip.name: at for at, clip in enumerate(self._table.candidates.clips)}
+        own = np.array([columns.get(clip, -1) for clip in self._standard.clips])
+        return self._score_all(self._table.candidates, metric), self._score({}, metric), own

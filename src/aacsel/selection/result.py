@@ -25,20 +25,13 @@ class HeldOut:
     scores: Mapping[str, float]
     intervals: Mapping[str, tuple[float, float]]
     captions: Mapping[str, str]
+    wording: Wording
     signature: str
     folds: int | None = None
     fold_members: Sequence[Sequence[str]] = ()
     """In cross-fitting: the members that each fold's selection kept."""
     seen_clips: int = 0
     """Of the test clips: how many were also chosen on, and so are not held out after all."""
-
-    @cached_property
-    def wording(self) -> Wording:
-        return Wording.of(self.captions.values())
-
-    def to_json(self) -> dict[str, Any]:
-        figures = {key: value for key, value in asdict(self).items() if key != "captions"}
-        return figures | {"wording": asdict(self.wording)}
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Gain:
     baseline_scores: Mapping[str, float]
     differences: Mapping[str, Difference]
     """By metric, with the paired 95% interval."""
-    baseline_wording: Wording | None = None
+    baseline_wording: Wording
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,8 +122,8 @@ class Selection:
     @property
     def blander(self) -> bool:
         """Whether its wording is much less varied than that of the best single model."""
-        ours, theirs = self.compared_wording, self.gain.baseline_wording if self.gain else None
-        return ours is not None and theirs is not None and ours.is_blander_than(theirs)
+        ours, gain = self.compared_wording, self.gain
+        return bool(ours and gain and ours.is_blander_than(gain.baseline_wording))
 
     def to_json(self) -> dict[str, Any]:
         candidates = [
@@ -140,6 +133,7 @@ class Selection:
         keys = vars(self.ensemble.to_entry()) if self.method else {"guard": self.ensemble.guard}
         shown = ("method", "average", "guard", "utility", "sentence_model", "shortlist")
         features = self.ensemble.reranker.features if self.ensemble.reranker else []
+        held_out = self.held_out and asdict(self.held_out)
         return {
             "format": 1,
             "strategy": self.strategy,
@@ -154,7 +148,7 @@ class Selection:
             "by": self.by,
             "note": self.note,
             "scores": self.scores and dict(self.scores),
-            "held_out": self.held_out and self.held_out.to_json(),
+            "held_out": held_out and {k: v for k, v in held_out.items() if k != "captions"},
             "gain": self.gain and asdict(self.gain),
             "captions_split": self.captions_split,
             "wording": self.captions and asdict(Wording.of(self.captions.values())),

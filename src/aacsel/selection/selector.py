@@ -70,8 +70,8 @@ class Selector:
             validation = Split(VALIDATION, ())
         self.pool = pool(validation, *([Split(TEST, ())] if test and not test.has_audio else []))
         """What members are chosen on. Without references it has no clips."""
-        self.validation = self.pool if validation.clips else None
         self.test = pool(test) if test else None
+        self.pools = [one for one in (self.pool, self.test) if one and one.split.clips]
 
     def select(self, entry: EnsembleEntry, where: str, by: Sequence[str] = ()) -> Selection:
         """The entry's ensemble, with its figures. `where` names the entry in messages."""
@@ -165,7 +165,7 @@ class Selector:
         best = min(singles, key=lambda m: rank_key(by, m.scores, m.name), default=None)
         systems = {"ensemble": captions} | ({"single": pool.captions(best.name)} if best else {})
         ours, *theirs = compare(scorer, systems, baseline="single" if best else None).systems
-        figures, held_out = (ours.scores, ours.intervals, captions), None
+        figures, held_out = (ours.scores, ours.intervals, captions, ours.wording), None
         clips: Literal["test", "cross-fit", "validation"] = "validation"
         if pool.split.name == TEST:
             clips, seen = "test", self._seen_clips(selection.ensemble, pool.split)

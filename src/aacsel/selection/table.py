@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -43,17 +43,17 @@ class UtilityTable:
                 f"lower {setting('n_best')}."
             )
         firsts = np.cumsum(depths) - depths
-        self._candidates = candidates
+        self.candidates = candidates
         self._members = {member.name: number for number, member in enumerate(candidates.members)}
         self._slots_of = [range(at, at + depth) for at, depth in zip(firsts, depths, strict=True)]
 
         places = np.full((depths.sum(), clips), -1)
         places[firsts[candidates.member] + depth_of, candidates.clip] = candidates.candidate
         places = np.where(places < 0, places[np.repeat(firsts, depths)], places)
-        self._empty = places < 0
-        self._places = places = np.where(self._empty, candidates.starts[:-1], places)
+        self._places, empty = places, places < 0
         levels = fault_levels(candidates.captions)[places] if guard else np.int8(0)
-        self._levels = np.where(self._empty, np.iinfo(np.int8).max, levels)
+        self._levels = np.where(empty, np.iinfo(np.int8).max, levels)
+        places = np.where(empty, candidates.starts[:-1], places)
 
         self._utilities = np.empty((members, len(places), clips), np.float32)
         for clip, matrix in enumerate(vote.matrices(candidates)):
@@ -63,18 +63,8 @@ class UtilityTable:
             np.add.at(votes, voted, candidates.share[offers])
             self._utilities[:, :, clip] = votes @ matrix[places[:, clip] - start].T
 
-    @property
-    def clips(self) -> list[str]:
-        return [clip.name for clip in self._candidates.clips]
-
-    def slots(self) -> Iterator[dict[str, str]]:
-        """Each slot's caption for each clip. It is empty where that member has none."""
-        for places, empty in zip(self._places, self._empty, strict=True):
-            texts = self._candidates.texts(places).items()
-            yield {clip: "" if no else text for (clip, text), no in zip(texts, empty, strict=True)}
-
     def winners(self, weights: Mapping[str, float]) -> Indices:
-        """The winning slot of each clip."""
+        """Each clip's winning candidate, or -1 where these members offer none."""
         names = sorted(weights, key=lambda name: (-weights[name], name))
         voters = np.array([self._members[name] for name in names])
         slots = np.array([slot for voter in voters.tolist() for slot in self._slots_of[voter]])
@@ -86,5 +76,5 @@ class UtilityTable:
             gains += np.multiply(self._utilities[voter, slots], share, dtype=np.float64)
         levels = self._levels[slots]
         gains[levels > levels.min(axis=0)] = -np.inf
-        winners: Indices = slots[gains.argmax(axis=0)]
+        winners: Indices = self._places[slots[gains.argmax(axis=0)], np.arange(gains.shape[1])]
         return winners

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from aacsel.api import AacselError
+from aacsel.support.spelling import setting
 
 T = TypeVar("T")
 
@@ -85,6 +86,14 @@ def require_within(settings: object, low: float, high: float, *names: str) -> No
     for name in names:
         if (value := getattr(settings, name)) is not None and not low <= value <= high:
             raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+
+
+def within(kind: type[T], value: object, low: float, high: float, name: str) -> T | None:
+    """A command's own number, if it was given."""
+    number = convert(kind | None, value, setting(name))
+    if number is not None and not low <= number <= high:
+        raise AacselError(f"{setting(name)} must be from {low} to {high}, not {number:g}.")
+    return typing.cast("T | None", number)
 
 
 def build(cls: type[T], table: object, where: str, base: Path = Path()) -> T:

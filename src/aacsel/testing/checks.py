@@ -53,9 +53,8 @@ class _Subject:
 
     def load(self, options: Options) -> tuple[Any, Any]:
         """Its target, and its options dataclass."""
-        component = self.component
-        chosen = registry.options_for(component, options or {}, component.name)
-        return registry.load(component), chosen
+        chosen = registry.options_for(self.component, options or {}, self.component.name)
+        return registry.load(self.component), chosen
 
     def must(self, holds: object, duty: str) -> None:
         if not holds:

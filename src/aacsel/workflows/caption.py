@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -91,7 +91,14 @@ def caption(
         raise AacselError(f"No model is named before the audio. {_what_to_name(project)}")
     clips = _clips(paths)
     check_outputs([paths, names], config, captions=output, provenance=provenance, models=names)
-    window = _checked_window(window, output, clips)
+    window = settings.within(float, window, windows.MIN_SECONDS, MAX_SECONDS, "window")
+    if is_subtitle_file(output) and window is None:
+        raise AacselError(f"{output}: subtitles need times. Add {setting('window', 10)}, say.")
+    if is_subtitle_file(output) and len(clips) > 1:
+        raise AacselError(
+            f"{output}: subtitles are for one recording, and {len(clips)} are given. Caption "
+            "each alone, or write a .csv file."
+        )
     search = {key: arguments.get(key) for key in vars(project.decoding)}
     options = settings.with_flags(project.decoding, "caption", **search)
     if n_best is not None and not 1 <= n_best <= options.beam_size:
@@ -99,9 +106,7 @@ def caption(
             f"{setting('n_best')} must be from 1 to the beam size, {options.beam_size}, not "
             f"{n_best}. A larger {setting('beam_size')} allows more."
         )
-    most = MAX_LIST_LENGTH - (n_best or 1)
-    if samples is not None and not 1 <= samples <= most:
-        raise AacselError(f"{setting('samples')} must be from 1 to {most}, not {samples}.")
+    samples = settings.within(int, samples, 1, MAX_LIST_LENGTH - (n_best or 1), "samples")
 
     journal = Journal("unfinished-captions", CAPTIONS_VERSION)
     with (
@@ -118,7 +123,8 @@ def caption(
         shares = entry.shares(entry.members, "the ensemble")
         if len(shares) == 1 and entry.method is None:  # Even a model that only returns text.
             entry = replace(entry, method=TOKEN_LEVEL)
-        models = _prompted({name: _model(project, name) for name in shares}, prompt)
+        models = {name: _model(project, name) for name in shares}
+        models |= {} if prompt is None else _prompted(models, prompt)
         members = {
             Member(name, model=models[name], loader=loader, decoding=options): share
             for name, share in shares.items()
@@ -141,29 +147,6 @@ def caption(
     return captions
 
 
-def _checked_window(
-    window: float | None, output: str | Path | None, recordings: Sequence[Clip]
-) -> float | None:
-    if is_subtitle_file(output) and window is None:
-        raise AacselError(
-            f"{output}: subtitles need times. Add {setting('window', 10)}, for instance."
-        )
-    if is_subtitle_file(output) and len(recordings) > 1:
-        raise AacselError(
-            f"{output}: subtitles are for one recording, and {len(recordings)} are given. Caption "
-            "each alone, or write a .csv file."
-        )
-    if window is None:
-        return None
-    seconds: float = settings.convert(float, window, setting("window"))
-    if not windows.MIN_SECONDS <= seconds <= MAX_SECONDS:
-        raise AacselError(
-            f"{setting('window')} must be from {windows.MIN_SECONDS} to {MAX_SECONDS} s, "
-            f"not {seconds:g}."
-        )
-    return seconds
-
-
 def _captions(ensemble: Ensemble, split: Split, log_probs: bool) -> Captions:
     if not isinstance(ensemble.combiner, TokenLevel):
         reason = ensemble.consensus_reason
@@ -184,18 +167,12 @@ def _captions(ensemble: Ensemble, split: Split, log_probs: bool) -> Captions:
     return Captions(found, n_best=found.n_best, log_probs=wanted)
 
 
-def _prompted(
-    models: dict[str, StoredModel | None], prompt: str | None
-) -> dict[str, StoredModel | None]:
-    if prompt is None:
-        return models
-    prompted = {name: model and model.with_prompt(prompt) for name, model in models.items()}
-    if not any(prompted.values()):
-        raise AacselError(
-            f"{next(iter(models))}: takes no prompt. {setting('prompt')} is for Hugging Face "
-            "models."
-        )
-    return {name: prompted[name] or model for name, model in models.items()}
+def _prompted(models: Mapping[str, StoredModel | None], prompt: str) -> dict[str, StoredModel]:
+    """Those that take a prompt, with this one."""
+    found = {name: new for name, one in models.items() if (new := one and one.with_prompt(prompt))}
+    if not found:
+        raise AacselError(f"{', '.join(models)}: takes no prompt, as only Hugging Face models do.")
+    return found
 
 
 def _is_audio(path: Path) -> bool:

@@ -16,7 +16,7 @@ from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.ensemble import Ensemble
 from aacsel.ensembles.entry import CONSENSUS, TOKEN_LEVEL, EnsembleEntry
 from aacsel.ensembles.member import Loader, Member
-from aacsel.project import Project, load_project
+from aacsel.project import ModelEntry, Project, load_project
 from aacsel.project_file import metric_settings, project_path
 from aacsel.scoring.metrics.sentence_files import with_model
 from aacsel.support import settings
@@ -126,14 +126,9 @@ def _warn_of_token_level(entry: EnsembleEntry, members: Sequence[Member], name: 
 
 def _own_split(project: Project, files: Mapping[str, Predictions]) -> str | None:
     """The split whose predictions these are, if they are the project's own files."""
-    given = {name: Path(file.source).resolve() for name, file in files.items()}
-    for split in (TEST, VALIDATION):
-        listed = {
-            n: one.prediction_files.get(split) for n, one in project.models.items() if n in files
-        }
-        if given == {name: path and path.resolve() for name, path in listed.items()}:
-            return split
-    return None
+    entries = {name: project.models.get(name, ModelEntry()) for name in files}
+    listed = [entries[name].splits_of(file.source) for name, file in files.items()]
+    return next((s for s in (TEST, VALIDATION) if all(s in splits for splits in listed)), None)
 
 
 def _on_shared_clips(
@@ -187,11 +182,7 @@ def _owner(name: str, file: Predictions, project: Project) -> str | None:
     forms += [path.stem.removesuffix(f"{mark}test") for mark in "-_."]
     forms += [path.stem.removeprefix(f"test{mark}") for mark in "-_."]
     signs: list[list[str]] = [
-        [
-            model
-            for model, entry in models.items()
-            if any(one.resolve() == path.resolve() for one in entry.prediction_files.values())
-        ],
+        [model for model, entry in models.items() if entry.splits_of(path)],
         *([form] for form in forms if form in models),
         [model for model in models if model == file.about.get("model")],
     ]

@@ -170,12 +170,8 @@ def _configured_references(
 
     advice = f"{system.source} holds no references. Pass them with {setting('refs')}"
     project = load_project(config, without=advice)
-    own = [
-        split
-        for entry in project.models.values()
-        for split, path in entry.prediction_files.items()
-        if split in project.data and path.resolve() == Path(system.source).resolve()
-    ]
+    lists = (entry.splits_of(system.source) for entry in project.models.values())
+    own = [split for splits in lists for split in splits if split in project.data]
     fitting = []
     for split in own[:1] or project.data:
         clips = [clip for clip in read_data(project.data[split], fields, system) if clip.captions]

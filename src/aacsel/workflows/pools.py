@@ -224,8 +224,8 @@ def _reported(scores: Mapping[str, float], where: str) -> dict[str, float]:
 
 def warn_of_pool_wording(selector: Selector) -> None:
     """For after a selection, which has decoded the validation clips. Nothing more is decoded."""
-    pool, splits = selector.pool, [one.split for one in (selector.validation, selector.test) if one]
-    said = {split: _in_files(pool.members.values(), split) for split in splits}
+    pool, members = selector.pool, selector.members.values()
+    said = {one.split: _in_files(members, one.split) for one in selector.pools}
     said |= {pool.split: pool.captions_by_model()} if pool.measured else {}
     warn_of_wording(list(said.items()))
 

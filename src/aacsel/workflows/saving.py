@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from aacsel.api import AacselError
@@ -43,9 +43,8 @@ class Saving:
         """Whatever would stop the saving is found before the selection, and so costs no work."""
         self._check(self.project)
         # A saved entry does not record its clips, so no later command can tell.
-        listed = (entry.prediction_files.get(TEST) for entry in self.project.models.values())
-        given = {Path(file.source).resolve() for file in self.files.values()}
-        if given & {path.resolve() for path in listed if path}:
+        pairs = product(self.project.models.values(), self.files.values())
+        if any(TEST in entry.splits_of(file.source) for entry, file in pairs):
             log.warning(
                 "These are test predictions in %s, so its test scores of this ensemble will not be "
                 "held out. Select on the validation files.",
@@ -64,9 +63,8 @@ class Saving:
                 raise AacselError(
                     f"{setting('save')} needs a file for each system, and {name} has none."
                 )
-            listed = project.models[name].prediction_files if name in project.models else {}
-            same = any(one.resolve() == Path(file.source).resolve() for one in listed.values())
-            if name in project.ensembles or (name in project.models and not same):
+            entry = project.models.get(name)
+            if name in project.ensembles or (entry and not entry.splits_of(file.source)):
                 raise AacselError(
                     f"{self.path}: has a {name!r} that is not {file.source}. Rename that file, or "
                     f"save into a new project with {setting('config')}."
@@ -143,11 +141,8 @@ class Saving:
 
 
 def _is_file(source: object) -> bool:
-    return (
-        isinstance(source, str | Path)
-        and Path(source) != STANDARD_STREAM
-        and Path(source).is_file()
-    )
+    path = Path(source) if isinstance(source, str | Path) else STANDARD_STREAM
+    return path != STANDARD_STREAM and path.is_file()
 
 
 @contextmanager

@@ -112,10 +112,9 @@ def write_report(
     with Loader(Processes(device)) as loader:
         files = read_systems(systems, fields, refs) if systems else None
         selector = open_selector(project, loader, files, refs, rl, scorer, metrics, folds)
-        pools = [one for one in (selector.validation, selector.test) if one]
-        sounds = _further_audio([pool.split for pool in pools], refs, fields, audio)
+        sounds = _further_audio([pool.split for pool in selector.pools], refs, fields, audio)
         # A fault in a model's file ends the run here. One in an ensemble costs only that ensemble.
-        for pool in pools:
+        for pool in selector.pools:
             pool.captions_by_model()
         contents = Contents(page.title, selector, audio=sounds)
         contents.choose(() if systems else project.ensembles, project.entry, "Choosing ensembles")

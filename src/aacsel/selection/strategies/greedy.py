@@ -109,10 +109,7 @@ def _folds(clips: Sequence[str], draw: Random) -> NDArray[np.intp]:
 def _search(
     objective: Objective, names: Sequence[str], clips: NDArray[np.bool_], steps: int
 ) -> list[Step]:
-    def worth(counts: Counts) -> float:
-        return float(objective.by_clip(counts, "quick")[clips].mean())
-
-    return forward(names, steps, worth)
+    return forward(names, steps, lambda counts: objective.by_clip(counts, "quick")[clips].mean())
 
 
 def _best(path: Sequence[Step]) -> Counts:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from aacsel.api import AacselError, Choice, Pool, ScoredModel
 from aacsel.selection.strategies.search import Objective, measured, own_setting
+from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
 
 if TYPE_CHECKING:
@@ -107,13 +108,10 @@ def _at_ratio(pool: Pool, options: RlRatioOptions) -> Choice:
     for rl, count in zip((False, True), options.counts, strict=True):
         side, label = [model for model in ranked if model.rl == rl], "RL" if rl else "non-RL"
         if count > len(side):
-            fix = (
-                _how_to_mark() if rl and not side else f"Lower that side of {own_setting('ratio')}."
-            )
-            models = "model" if count == 1 else "models"
+            lower = f"Lower that side of {own_setting('ratio')}."
             raise AacselError(
-                f"The ratio {options.ratio} needs {count} {label} {models}, "
-                f"but the pool has {len(side) or 'none'}. {fix}"
+                f"The ratio {options.ratio} needs {counted(count, f'{label} model')}, but the pool "
+                f"has {len(side) or 'none'}. {_how_to_mark() if rl and not side else lower}"
             )
         places = standings(side, metric, f" {label} models")
         members += [model.name for model in side[:count]]
