@@ -139,8 +139,8 @@ def test_a_named_ensemble_brings_its_guard_and_its_samples(caption):
     save_model(random_model(1, 4), Path("second"))
     Path("ensembles.toml").write_text(
         '[models.a]\npath = "model"\n[models.b]\npath = "second"\n'
-        '[ensembles.plain]\nmembers = ["a", "b"]\n'
-        '[ensembles.guarded]\nmembers = ["a", "b"]\nguard = true\n'
+        '[ensembles.plain]\nmembers = ["a", "b"]\nguard = false\n'
+        '[ensembles.guarded]\nmembers = ["a", "b"]\n'
         '[ensembles.sampled]\nmembers = ["a", "b"]\nmethod = "consensus"\nsamples = 6\n'
     )
     on, off = caption("a,b").json, caption("a,b", "--no-guard").json

@@ -55,13 +55,13 @@ def _parameters(chosen: Component | None, taken: Collection[str]) -> list[inspec
     for name, offered in offers.items():
         own = [offer for offer in offered if offer[0] == chosen]
         shown = own or offered
-        hints = {_plain_type(strategy, name) for strategy, _ in shown}
+        kinds = {_metavar(typing.get_type_hints(one.options)[name]) for one, _ in shown}
         flag = f"--{name.replace('_', '-')}"
-        is_switch = hints == {bool}
+        is_switch = kinds == {_METAVARS[bool]}
         off = "" if f"no_{name}" in offers else f"/--no-{flag[2:]}"
         option = typer.Option(
             flag + off if is_switch else flag,
-            metavar=None if is_switch else _metavar(*hints),
+            metavar=None if is_switch else "|".join(sorted(kinds)),
             help=escape(
                 " ".join(f"{one.name}: " * (not own) + _help(field) for one, field in shown)
             ),
@@ -75,19 +75,10 @@ def _parameters(chosen: Component | None, taken: Collection[str]) -> list[inspec
     return parameters
 
 
-def _plain_type(strategy: Component, name: str) -> Any:
-    """The option's type, without None."""
-    hint = typing.get_type_hints(strategy.options)[name]
-    if typing.get_origin(hint) in (typing.Union, types.UnionType):
-        hint, *others = (part for part in typing.get_args(hint) if part is not type(None))
-        return None if others else hint
-    return hint
-
-
-def _metavar(hint: Any, *others: Any) -> str:
+def _metavar(hint: Any) -> str:
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if others:
-        return "VALUE"
+    if origin in (typing.Union, types.UnionType):
+        return "|".join(_metavar(part) for part in parts if part is not type(None))
     if origin is Literal:
         return "|".join(map(str, parts))
     return f"{_metavar(parts[0])},..." if origin in (tuple, list) else _METAVARS.get(hint, "VALUE")

@@ -70,8 +70,9 @@ class Selector:
             validation = Split(VALIDATION, ())
         self.pool = pool(validation, *([Split(TEST, ())] if test and not test.has_audio else []))
         """What members are chosen on. Without references it has no clips."""
+        self.validation = self.pool if validation.clips else None
         self.test = pool(test) if test else None
-        self.pools = [one for one in (self.pool, self.test) if one and one.split.clips]
+        self.pools = [one for one in (self.validation, self.test) if one]
 
     def select(self, entry: EnsembleEntry, where: str, by: Sequence[str] = ()) -> Selection:
         """The entry's ensemble, with its figures. `where` names the entry in messages."""
