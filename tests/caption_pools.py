@@ -70,4 +70,5 @@ def candidates_of(systems, weights=None):
 
 
 def fit_reranker(systems, references):
-    return Reranker.fit(candidates_of(systems), references, {}, (), None)[0]
+    candidates = ensemble_of(systems)[0].candidates(Split.of("test", references))
+    return Reranker.fit(candidates, {}, (), None)[0]

@@ -151,9 +151,7 @@ def test_damage_to_a_feature_is_named(cli, by_meaning):
 
 def fitted_on(*log_probs):
     lists = {"x": [(f"sound {n}", log_prob) for n, log_prob in enumerate(log_probs)]}
-    return LogProbability.fit(
-        Candidates.of(Member("a"), Split.of("test", {"x": ()}), lists), {}, {}
-    )
+    return LogProbability.fit(Candidates.of(Member("a"), Split.of("test", {"x": ()}), lists), {})
 
 
 def test_log_probabilities_may_be_sums_or_odd(caplog):

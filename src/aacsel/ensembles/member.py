@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product, repeat
@@ -22,7 +23,7 @@ from aacsel.support.cache import Journal
 from aacsel.support.processes import Processes
 
 
-class Loader:
+class Loader(AbstractContextManager["Loader"]):
     """Holds the models of one search, and lets them go before it loads those of the next."""
 
     def __init__(self, processes: Processes) -> None:
@@ -39,9 +40,6 @@ class Loader:
                 precision = member.decoding.precision
                 self._held[member] = member.stored.load(self.processes.device, precision)
         return [self._held[member] for member in members]
-
-    def __enter__(self) -> Loader:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._held = {}

@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 
 from aacsel.api import AacselError
-from aacsel.data.captions import References
 from aacsel.data.split import Split
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import Feature, checked, regression
@@ -53,7 +52,6 @@ class Reranker:
     def fit(
         cls,
         candidates: Candidates,
-        references: References,
         metrics: MetricOptions,
         features: Sequence[str],
         scores: Callable[[], Floats],
@@ -65,11 +63,11 @@ class Reranker:
         """
         names = [member.name for member in candidates.members]
         weights = dict(zip(names, candidates.weights.tolist(), strict=True))
-        words, values = WordAgreement.fit(candidates, references, metrics)
+        words, values = WordAgreement.fit(candidates, metrics)
         _require_audio([FEATURES[name] for name in features], candidates.split)
         if not features:
             return cls(weights, words, (), np.ones(1), metrics), values[:, 0]
-        fits = [FEATURES[name].fit(candidates, references, metrics) for name in features]
+        fits = [FEATURES[name].fit(candidates, metrics) for name in features]
         values = np.hstack([values, *(held_out for _, held_out in fits)])
         coefficients, gains = _weighed(values, scores(), np.diff(candidates.starts))
         return cls(weights, words, [feature for feature, _ in fits], coefficients, metrics), gains

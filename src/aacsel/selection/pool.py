@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -225,16 +225,11 @@ class ModelPool:
     def _fit(self, *weights: tuple[str, float]) -> tuple[Reranker, Captions]:
         """Also its captions for these clips, each by a fit that left the clip out."""
         ensemble = self.ensemble(dict(weights), by_consensus=True)
-        references = {clip: self.split.references[clip] for clip in self._standard.clips}
         # By name, so that the order of a file's rows moves no clip to another fold.
-        candidates = ensemble.candidates(self.split).on(sorted(references))
-        fitted, gains = Reranker.fit(
-            candidates,
-            references,
-            self.consensus.metrics,
-            self._features(candidates),
-            lambda: self._goal_scores(candidates, ensemble.guard),
-        )
+        candidates = ensemble.candidates(self.split).on(sorted(self._standard.clips))
+        scores = partial(self._goal_scores, candidates, ensemble.guard)
+        metrics = self.consensus.metrics
+        fitted, gains = Reranker.fit(candidates, metrics, self._features(candidates), scores)
         return fitted, candidates.chosen(candidates.winners(gains, ensemble.guard))
 
     def _features(self, candidates: Candidates) -> list[str]:

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from aacsel.data.captions import References
 from aacsel.ensembles.candidates import Candidates
 from aacsel.scoring.ngrams import Floats
 from aacsel.scoring.scorer import MetricOptions
@@ -30,10 +29,8 @@ class Feature:
         return 1
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[Feature, Floats]:
-        """Also its values for these candidates, none of which rests on its own references."""
+    def fit(cls, candidates: Candidates, metrics: MetricOptions) -> tuple[Feature, Floats]:
+        """On their clips' references. Also their values, none of which rests on its own clip's."""
         feature = cls.for_members(candidates, metrics)
         return feature, feature.values(candidates, metrics)
 

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aacsel.api import AacselError
-from aacsel.data.captions import References
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import Feature, checked
 from aacsel.scoring.metrics.fense import as_read, embedded_by_clip
@@ -45,17 +44,12 @@ class MeaningAgreement(Feature):
     """[width + 1, width]. The last row is the offset."""
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[MeaningAgreement, Floats]:
+    def fit(cls, candidates: Candidates, metrics: MetricOptions) -> tuple[MeaningAgreement, Floats]:
         model = sentence_model(metrics)
         tokenize = bool(metrics.get("sbert_sim", {}).get("tokenize", True))
         vectors = model.embed(as_read(candidates.captions, tokenize))
         mean, deviations = _by_member(candidates, vectors)
-        lists = [
-            [c for c in map(prepare, references[clip.name]) if c.tokens]
-            for clip in candidates.clips
-        ]
+        lists = [[c for c in map(prepare, clip.captions) if c.tokens] for clip in candidates.clips]
         by_clip = embedded_by_clip(model, lists, tokenize)
         target = np.array([rows.astype(np.float32).mean(axis=0) for rows in by_clip])
         weights, linear_map, held_out = _least_squares(mean, deviations, target)

@@ -16,7 +16,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from aacsel.data.captions import References
 from aacsel.data.matching import match_names
 from aacsel.ensembles.candidates import Candidates
 from aacsel.ensembles.features import Feature, checked, regression
@@ -42,12 +41,10 @@ class WordAgreement(Feature):
     """Of the clips that it was fitted on. A clip's own are left out when choosing for it."""
 
     @classmethod
-    def fit(
-        cls, candidates: Candidates, references: References, metrics: MetricOptions
-    ) -> tuple[WordAgreement, Floats]:
+    def fit(cls, candidates: Candidates, metrics: MetricOptions) -> tuple[WordAgreement, Floats]:
         tokens = {
             clip: [found for text in texts if (found := prepare(text).tokens)]
-            for clip, texts in references.items()
+            for clip, texts in candidates.split.references.items()
         }
         table = NGramTable(candidates, tokens)
         ridge = np.array([1.0] * SHARED_FEATURES + [_MEMBER_RIDGE] * len(candidates.members))
@@ -175,11 +172,8 @@ class NGramTable:
 
     def features(self, rows: NDArray[np.bool_], probabilities: Floats) -> regression.Features:
         """For rows of one order. `probabilities` holds those of the order below."""
-        candidates, vote, prior = (
-            self._candidates,
-            self._vote[rows],
-            np.log(self._prior[rows] + 0.1),
-        )
+        candidates, vote = self._candidates, self._vote[rows]
+        prior = np.log(self._prior[rows] + 0.1)
         unseen = self._documents[rows] == 0
         shared = [np.ones(1), vote, np.log(vote + 0.02), vote**2, prior, prior * vote, unseen]
         if self.order[rows].any():

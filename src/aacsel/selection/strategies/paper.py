@@ -82,11 +82,9 @@ def no_rl(pool: Pool, options: None) -> Choice:
 
 
 def rl_ratio(pool: Pool, options: RlRatioOptions) -> Choice:
-    return _sweep(pool, options) if options.sweep else _at_ratio(pool, options)
-
-
-def _sweep(pool: Pool, options: RlRatioOptions) -> Choice:
-    """The paper's Figure 2. Of ratios with equal scores, the one with fewer models is kept."""
+    """A sweep is the paper's Figure 2. Of ratios with equal scores, it keeps the smaller one."""
+    if not options.sweep:
+        return _at_ratio(pool, options)
     objective = Objective(pool, options.by)
     with_rl = sum(model.rl for model in pool.candidates)
     if not with_rl:
@@ -94,7 +92,7 @@ def _sweep(pool: Pool, options: RlRatioOptions) -> Choice:
     counts = product(range(len(pool.candidates) - with_rl + 1), range(with_rl + 1))
     ratios = [f"{plain}:{rl}" for plain, rl in counts if 0 < plain + rl <= options.largest]
     choices = {ratio: _at_ratio(pool, replace(options, ratio=ratio)) for ratio in ratios}
-    sweep = [measured(pool, r, dict.fromkeys(c.members, 1)) for r, c in choices.items()]
+    sweep = [measured(pool, dict.fromkeys(c.members, 1), r) for r, c in choices.items()]
     best = max(sweep, key=lambda trial: (objective.of(trial), -len(trial.members)))
     note = f"Of {len(sweep)} non-RL:RL ratios, {best.label} is best on {objective.label}."
     return replace(choices[best.label], note=note, sweep=sweep)

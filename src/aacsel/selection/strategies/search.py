@@ -82,9 +82,10 @@ def own_setting(name: str, value: int | None = None) -> str:
     return either(setting(name, value), f"`{key}`")
 
 
-def measured(pool: Pool, label: str, counts: Counts) -> Trial:
+def measured(pool: Pool, counts: Counts, label: str = "") -> Trial:
     members, weights = list(counts), list(counts.values())
-    return Trial(label, members, weights, pool.evaluate(members, weights))
+    terms = (name if count == 1 else f"{count:g} {name}" for name, count in counts.items())
+    return Trial(label or " + ".join(terms), members, weights, pool.evaluate(members, weights))
 
 
 def forward(ranked: Sequence[str], steps: int, worth: Callable[[Counts], float]) -> list[Step]:
@@ -114,10 +115,6 @@ def subsets(names: Sequence[str], largest: int) -> Iterator[Counts]:
         yield from (dict.fromkeys(subset, 1) for subset in combinations(names, size))
 
 
-def label_of(counts: Counts) -> str:
-    return " + ".join(name if count == 1 else f"{count:g} {name}" for name, count in counts.items())
-
-
 def exhaustive(pool: Pool, options: ExhaustiveOptions) -> Choice:
     size = len(pool.candidates)
     largest = min(options.largest or size, size)
@@ -131,7 +128,7 @@ def exhaustive(pool: Pool, options: ExhaustiveOptions) -> Choice:
     objective = Objective(pool, options.by)
     best_of_size: dict[int, Trial] = {}
     for counts in subsets(objective.ranked, largest):
-        trial = measured(pool, label_of(counts), counts)
+        trial = measured(pool, counts)
         if objective.of(trial) > objective.of(best_of_size.setdefault(len(counts), trial)):
             best_of_size[len(counts)] = trial
     best = max(best_of_size.values(), key=objective.of)
@@ -157,7 +154,7 @@ def pareto(pool: Pool, options: ParetoOptions) -> Choice:
         few = names[: options.budget.bit_length()]
         ensembles += [*_promising(objective), *islice(subsets(few, len(few)), options.budget)]
         ensembles = _distinct(ensembles)[: options.budget]
-    front = _front([measured(pool, label_of(counts), counts) for counts in ensembles], objective)
+    front = _front([measured(pool, counts) for counts in ensembles], objective)
     if options.max_flagged is None:
         best = max(front, key=lambda trial: round(trial.scores["spider_fl"], 12))
         rule = "the highest spider_fl"
