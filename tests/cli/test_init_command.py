@@ -218,7 +218,8 @@ def test_odd_names_survive_and_the_project_can_be_moved(cli):
     assert sorted(chosen["members"]) == sorted([*names, "x-same", "y-same"])
 
 
-def test_a_name_that_is_not_unicode_or_one_line_is_only_a_comment(cli):
+def test_a_name_that_is_not_unicode_or_one_line_is_only_a_comment(cli, caplog):
+    caplog.set_level("ERROR", "aacsel")  # pytest-xdist cannot send a log with a surrogate.
     system("a.csv", "v")
     for name in ("b\udcff.csv", "c\n[models.x]"):
         Path(name).touch()
