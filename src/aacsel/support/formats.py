@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,12 +11,6 @@ from typing import Any
 from aacsel.api import AacselError
 from aacsel.support import settings
 from aacsel.support.files import read_text
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
 
 MAX_TOML_BYTES = 4 * 2**20
 
