@@ -1,10 +1,10 @@
 """The paper's ways to choose an ensemble, and three searches."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
-from aacsel.api import Component, StrategyComponent, hookimpl, option
+from aacsel.api import StrategyComponent, hookimpl, option
 from aacsel.support import settings
 
 
@@ -95,42 +95,22 @@ class ParetoOptions:
         settings.require_within(self, 0, 1, "max_flagged")
 
 
+_STRATEGIES = [
+    ("top-k", "top_k", TopKOptions, "The k best models."),
+    ("exclude-lowest", "exclude_lowest", ExcludeLowestOptions, "All but each metric's n lowest."),
+    ("rl-ratio", "rl_ratio", RlRatioOptions, "The best models without RL and the best with it."),
+    ("no-rl", "no_rl", None, "Every model trained without RL."),
+    ("all", "everything", None, "Every model."),
+    ("greedy", "greedy", GreedyOptions, "Weights by forward selection, or else the best model."),
+    ("exhaustive", "exhaustive", ExhaustiveOptions, "The best of all subsets of a small pool."),
+    ("pareto", "pareto", ParetoOptions, "The front of SPIDEr against the flagged share."),
+]
+_MODULES_OF_SEARCHES = {"greedy": "greedy", "exhaustive": "search", "pareto": "search"}
+
+
 @hookimpl
-def aacsel_strategies() -> list[Component]:
-    package = "aacsel.selection.strategies"
-    searching = partial(StrategyComponent, guard=True, searches=True)
-    return [
-        Component("top-k", "The k best models.", f"{package}.paper:top_k", TopKOptions),
-        Component(
-            "exclude-lowest",
-            "All but the n lowest on each metric.",
-            f"{package}.paper:exclude_lowest",
-            ExcludeLowestOptions,
-        ),
-        Component(
-            "rl-ratio",
-            "The best models without RL and the best with it.",
-            f"{package}.paper:rl_ratio",
-            RlRatioOptions,
-        ),
-        Component("no-rl", "Every model trained without RL.", f"{package}.paper:no_rl"),
-        Component("all", "Every model.", f"{package}.paper:everything"),
-        searching(
-            "greedy",
-            "Weights by forward selection, or the best model if combining does not help.",
-            f"{package}.greedy:greedy",
-            GreedyOptions,
-        ),
-        searching(
-            "exhaustive",
-            "The best of all subsets of a small pool.",
-            f"{package}.search:exhaustive",
-            ExhaustiveOptions,
-        ),
-        searching(
-            "pareto",
-            "The front of SPIDEr against the flagged share.",
-            f"{package}.search:pareto",
-            ParetoOptions,
-        ),
-    ]
+def aacsel_strategies() -> Iterator[StrategyComponent]:
+    for name, function, options, summary in _STRATEGIES:
+        module = _MODULES_OF_SEARCHES.get(name, "paper")
+        target, searches = f"aacsel.selection.strategies.{module}:{function}", module != "paper"
+        yield StrategyComponent(name, summary, target, options, guard=searches, searches=searches)

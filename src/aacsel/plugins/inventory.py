@@ -21,7 +21,7 @@ from typing import Literal
 import pluggy
 
 from aacsel import __version__
-from aacsel.api import API_VERSION, AacselError, BackendComponent, Component, MetricComponent
+from aacsel.api import API_VERSION, AacselError, Component, MetricComponent
 from aacsel.support import settings
 
 log = logging.getLogger(__name__)
@@ -191,9 +191,6 @@ def _problem(component: Component) -> str | None:
         return "name must be text"
     if not isinstance(component.summary, str):
         return "summary must be text"
-    options: dict[str, object] = {"options": component.options}
-    if isinstance(component, BackendComponent):
-        options["train_options"] = component.train_options
     if isinstance(component, MetricComponent):
         for key, names in (("scores", component.scores), ("needs", component.needs)):
             if not (isinstance(names, tuple) and all(isinstance(name, str) for name in names)):
@@ -204,8 +201,8 @@ def _problem(component: Component) -> str | None:
         # An empty target is left for the moment of use, like one that cannot be imported.
         if target and not (isinstance(target, str) and _TARGET.fullmatch(target)):
             return f"{key} must be text, as in 'package.module:attribute'"
-    for key, cls in options.items():
-        if cls is not None:
+    for key in ("options", "train_options"):
+        if (cls := getattr(component, key, None)) is not None:
             if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
                 return f"{key} must be a dataclass, and not an instance of one"
             typing.get_type_hints(cls)

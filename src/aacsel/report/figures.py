@@ -17,8 +17,8 @@ from aacsel.report.scores import score_cells
 from aacsel.report.tables import ESTIMATE_MARK, Table, number
 from aacsel.scoring.agreement import agreement
 from aacsel.scoring.catalog import label
-from aacsel.selection.leaderboards import CROSS_FITTED, IN_SAMPLE, Board, Entry
-from aacsel.selection.result import Selection
+from aacsel.selection.leaderboards import Board, Entry
+from aacsel.selection.result import CROSS_FITTED, IN_SAMPLE, Selection
 
 _TRADE_OFF = ("spider", "spider_fl")
 _MOST_BARS = 32

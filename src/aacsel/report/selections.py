@@ -12,7 +12,7 @@ from aacsel.report.scores import estimate_note, score_cells, wording_table
 from aacsel.report.tables import Block, Table, difference_size, marked, number
 from aacsel.scoring.catalog import STANDARD_SCORES, label, lower_is_better
 from aacsel.scoring.score_report import headline, rank_key
-from aacsel.selection.result import Selection
+from aacsel.selection.result import STANDINGS, Selection
 from aacsel.support.settings import counted
 from aacsel.support.spelling import setting
 
@@ -210,7 +210,7 @@ def _wording_view(selection: Selection) -> list[Block]:
     wording, gain, held_out = selection.compared_wording, selection.gain, selection.held_out
     if wording is None:
         return []
-    clips = f" ({'cross-fitted' if held_out.folds else 'test'})" if held_out else ""
+    clips = f" ({STANDINGS[held_out.method]})" if held_out else ""
     rows = {f"The ensemble{clips}": wording}
     if gain:
         rows[gain.baseline] = gain.baseline_wording

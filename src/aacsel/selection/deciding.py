@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 
-from aacsel.api import AacselError, Choice, StrategyComponent, Trial
+from aacsel.api import AacselError, Choice, Trial
 from aacsel.ensembles.ensemble import Ensemble, consensus_of
 from aacsel.ensembles.entry import CONSENSUS, EnsembleEntry, normalised
 from aacsel.ensembles.reranker import FEATURES
@@ -35,21 +35,21 @@ def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str
         entry = entry.with_options({"by": by[0] if len(by) == 1 else list(by)})
     strategy, options, metrics = entry.component, _options(entry), pool.consensus.metrics
     named, utility = _names(options, "by"), entry.utility and catalog.score_name(entry.utility)
-    if isinstance(strategy, StrategyComponent) and entry.guard is None:
-        entry = replace(entry, guard=strategy.guard)
-    if isinstance(strategy, StrategyComponent) and strategy.searches:
+    searches = getattr(strategy, "searches", False)  # A plain Component declares neither.
+    guard = getattr(strategy, "guard", None) if entry.guard is None else entry.guard
+    if searches:
         if getattr(options, "by", None) == ():
             named = _default_goal(metrics)
         goal = tuple(dict.fromkeys(catalog.known_name(name) or name for name in named))
         features = tuple(map(_feature, _names(options, "features")))
         pool = replace(pool, goal=goal or pool.goal, features=features)
         utility = utility or utility_for(pool.goal)
-    entry, first = replace(entry, utility=utility), next(iter((*named, *by)), "")
+    entry, first = replace(entry, utility=utility, guard=guard), next(iter((*named, *by)), "")
     consensus = consensus_of(entry, metrics, where)
     pool = replace(pool, entry=entry, consensus=consensus, by=catalog.known_name(first) or pool.by)
     for name in by:
         pool.include(name)
-    if isinstance(strategy, StrategyComponent) and strategy.searches and not entry.shortlist:
+    if searches and not entry.shortlist:
         pool.entry = replace(entry, shortlist=_shortlist(pool, entry))
     return pool
 

@@ -9,10 +9,8 @@ from aacsel.data.split import TEST, VALIDATION, Split
 from aacsel.ensembles.member import Member
 from aacsel.scoring.score_report import SystemResult, compare, headline, rank_key
 from aacsel.selection.pool import ModelPool
-from aacsel.selection.result import Selection
+from aacsel.selection.result import CROSS_FITTED, IN_SAMPLE, Selection
 from aacsel.selection.selector import Selector
-
-CROSS_FITTED, IN_SAMPLE = "cross-fitted", "in-sample"
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,7 @@ class ModelPool:
     def __post_init__(self) -> None:
         self._models: list[ScoredModel] | None = None
         self._scorer_of = cache(lambda names: self._standard.with_metrics(names))
+        self._own_scores = cache(lambda name, metric: self._score(self.captions(name), metric))
         self._table_scores = cache(self._score_table)
         # A search by several metrics asks for each ensemble once for each.
         self._winners = lru_cache(1)(lambda *shares: self._table.winners(dict(shares)))
@@ -150,7 +151,7 @@ class ModelPool:
         if metric not in self.scorer.plan.scores:
             metric = self.include(metric)
         if way == "quick" and len(shares) == 1:
-            return self._score(self.captions(members[0]), metric)
+            return self._own_scores(members[0], metric).copy()
         if way == "quick":
             scores, blank, columns = self._table_scores(metric)
             winners = np.append(self._winners(*shares.items()), -1)[columns]

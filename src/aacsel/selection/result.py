@@ -16,6 +16,10 @@ from aacsel.scoring import catalog
 from aacsel.scoring.score_report import Difference, ScoreReport
 from aacsel.scoring.wording import Wording
 
+CROSS_FITTED, IN_SAMPLE = "cross-fitted", "in-sample"
+STANDINGS = {"test": "test", "cross-fit": CROSS_FITTED, "validation": IN_SAMPLE}
+"""How a figure is marked, by the clips that it was measured on."""
+
 
 @dataclass(frozen=True)
 class HeldOut:

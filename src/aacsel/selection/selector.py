@@ -23,7 +23,7 @@ from aacsel.scoring.score_report import ScoreReport, compare, rank_key
 from aacsel.scoring.scorer import MetricOptions, Scorer
 from aacsel.selection.deciding import decide, pool_for
 from aacsel.selection.pool import ModelPool
-from aacsel.selection.result import Gain, HeldOut, Selection
+from aacsel.selection.result import STANDINGS, Gain, HeldOut, Selection
 from aacsel.support import progress, settings
 from aacsel.support.spelling import setting
 
@@ -130,6 +130,7 @@ class Selector:
                 "A table needs measured scores: references, and each member's weights or captions."
             )
         pool = self.test if self.test and gain.measured_on == TEST else self.pool
+        name = f"{name} ({STANDINGS[gain.measured_on]})"
         systems = pool.captions_by_model() | {name: selection.compared_captions}
         scorer, picked = pool.scorer.with_metrics(list(gain.baseline_scores)), pool is self.pool
         report = compare(scorer, systems, by=selection.by, baseline=gain.baseline, picked=picked)

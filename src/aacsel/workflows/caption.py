@@ -185,10 +185,8 @@ def _is_audio(path: Path) -> bool:
 def _usable(project: Project) -> list[str]:
     """Its models and ensembles that have weights. The others only have caption files."""
     models = [name for name in project.models if project.weights(name)]
-    entries = project.ensembles.items()
-    return models + [
-        name for name, one in entries if {*(one.members or project.models)} <= {*models}
-    ]
+    needs = {name: {*(one.members or project.models)} for name, one in project.ensembles.items()}
+    return models + [name for name, members in needs.items() if members <= {*models}]
 
 
 def _what_to_name(project: Project) -> str:

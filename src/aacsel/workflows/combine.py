@@ -126,8 +126,7 @@ def _warn_of_token_level(entry: EnsembleEntry, members: Sequence[Member], name: 
 
 def _own_split(project: Project, files: Mapping[str, Predictions]) -> str | None:
     """The split whose predictions these are, if they are the project's own files."""
-    entries = {name: project.models.get(name, ModelEntry()) for name in files}
-    listed = [entries[name].splits_of(file.source) for name, file in files.items()]
+    listed = [project.models.get(n, ModelEntry()).splits_of(f.source) for n, f in files.items()]
     return next((s for s in (TEST, VALIDATION) if all(s in splits for splits in listed)), None)
 
 
@@ -142,9 +141,8 @@ def _on_shared_clips(
     files, kept = on_same_clips(
         files, within.names, other=first.source, overlap=overlap, partial=partial
     )
-    return files, Split(
-        "given", [replace(within.clips[within.names[c]], captions=()) for c in kept]
-    )
+    clips = [replace(within.clips[within.names[name]], captions=()) for name in kept]
+    return files, Split("given", clips)
 
 
 def _by_member(

@@ -29,8 +29,6 @@ from aacsel.workflows.saving import Saving
 
 log = logging.getLogger(__name__)
 
-_STANDINGS = {"test": "test", "cross-fit": "cross-fitted", "validation": "in-sample"}
-
 
 @metrics_follow_device
 def select(
@@ -111,9 +109,7 @@ def select(
         selection = selector.select(entry, where, convert(tuple[str, ...], by, "by"))
         warn_of_pool_wording(selector)
         if compare:
-            standing = _STANDINGS[selection.gain.measured_on if selection.gain else VALIDATION]
-            name = f"{save or ensemble or selection.strategy} ({standing})"
-            table = selector.comparison(selection, name)
+            table = selector.comparison(selection, save or ensemble or selection.strategy)
             named = [selection.by or ""] if metrics is None else list(table.systems[0].scores)
             table = replace(table, notes=table_notes(selection), named=named)
             selection = replace(selection, comparison=table)

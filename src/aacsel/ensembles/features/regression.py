@@ -14,10 +14,7 @@ _CLOSE_ENOUGH = 0.01
 
 
 def probabilities(features: Features, coefficients: Floats) -> Floats:
-    return _sigmoid(features @ coefficients.astype(np.float32))
-
-
-def _sigmoid(logits: NDArray[np.floating]) -> Floats:
+    logits = features @ coefficients.astype(np.float32)
     return 0.5 + 0.5 * np.tanh(0.5 * logits.astype(np.float64))
 
 
