@@ -114,7 +114,7 @@ def train(
 
 
 def _key_and_value(text: str) -> tuple[str, Any]:
-    from aacsel.support.formats import toml_value
+    from aacsel.support.settings import toml_value
 
     key, equals, value = text.partition("=")
     if not equals:

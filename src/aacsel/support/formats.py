@@ -24,14 +24,6 @@ def check_format(version: object, supported: int, where: object) -> None:
         )
 
 
-def toml_value(text: str) -> Any:
-    """A value typed on the command line: TOML where it is that, else the text itself."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (tomllib.TOMLDecodeError, RecursionError):
-        return text
-
-
 def read_toml(path: Path, supported_format: int) -> dict[str, Any]:
     """The top-level table, without its `format` key. A file that has none is format 1."""
     return settings.normal_keys(read_toml_as_written(path, supported_format), str(path))

@@ -6,6 +6,7 @@ import dataclasses
 import difflib
 import math
 import os
+import tomllib
 import types
 import typing
 from collections.abc import Collection, Iterable, Mapping
@@ -33,6 +34,14 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 def counted(count: int, one: str, many: str = "") -> str:
     """Such as "1 clip" and "2 clips". `many` is the plural, where an added s is not."""
     return f"{count} {one if count == 1 else many or one + 's'}"
+
+
+def toml_value(text: str) -> Any:
+    """A value typed on the command line: TOML where it is that, else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return text
 
 
 def normal_keys(table: object, where: str, names: Collection[str] = ()) -> dict[str, Any]:
@@ -187,10 +196,7 @@ def _items(hint: Any, value: Any) -> Iterable[Any]:
 def _dictionary(hints: tuple[Any, ...], value: Any, where: str, base: Path) -> dict[Any, Any]:
     """Its keys are data, not names of settings, so their spelling is kept."""
     if isinstance(value, str):  # A flag gives it as an inline table: {Dog = 2}.
-        import tomlkit
-
-        with suppress(ValueError, tomlkit.exceptions.TOMLKitError):
-            value = tomlkit.value(value.strip()).unwrap()
+        value = toml_value(value)
     key_hint, value_hint = hints
     result = {}
     for written, item in _table(value, where).items():

@@ -17,7 +17,6 @@ from aacsel.api import (
     Captioner,
     Choice,
     Clip,
-    Component,
     MetricComponent,
     Pool,
     StepModel,
@@ -43,18 +42,15 @@ _TOLERANCE = 1e-3
 class _Subject:
     """The component under test, in whose name a check fails."""
 
-    def __init__(self, kind: registry.Kind, name: str) -> None:
+    def __init__(self, kind: registry.Kind, name: str, options: Options = None) -> None:
         try:
-            self.component: Component = registry.find(kind, name)
+            self.component = registry.find(kind, name)
         except AacselError as error:
             raise AssertionError(
                 f"{error} Is the plugin installed? Run `pip install -e .` in its folder."
             ) from error
-
-    def load(self, options: Options) -> tuple[Any, Any]:
-        """Its target, and its options dataclass."""
-        chosen = registry.options_for(self.component, options or {}, self.component.name)
-        return registry.load(self.component), chosen
+        self.options = registry.options_for(self.component, options or {}, name)
+        self.target = registry.load(self.component)
 
     def must(self, holds: object, duty: str) -> None:
         if not holds:
@@ -63,10 +59,9 @@ class _Subject:
 
 def check_strategy(name: str, options: Options = None, pool: Pool | None = None) -> Choice:
     """The choice from `pool`, or from `fake_pool()`. It must be well formed and repeatable."""
-    subject = _Subject("strategy", name)
+    subject = _Subject("strategy", name, options)
     pool = pool or fake_pool()
-    choose, chosen = subject.load(options)
-    choice: Choice = choose(pool, chosen)
+    choice: Choice = subject.target(pool, subject.options)
     subject.must(isinstance(choice, Choice), f"return a Choice, not {choice!r}")
 
     known, members = {model.name for model in pool.candidates}, list(choice.members)
@@ -76,7 +71,7 @@ def check_strategy(name: str, options: Options = None, pool: Pool | None = None)
     weights = [1.0] * len(members) if choice.weights is None else list(choice.weights)
     valid = len(weights) == len(members) and all(0 < weight < math.inf for weight in weights)
     subject.must(valid, "give each member one finite weight above 0")
-    again = choose(pool, chosen)
+    again = subject.target(pool, subject.options)
     subject.must(list(again.members) == members, "choose the same from the same pool")
     return choice
 
@@ -91,7 +86,7 @@ def check_metric(
 
     A metric that needs audio gets a tone for each clip.
     """
-    subject = _Subject("metric", name)
+    subject = _Subject("metric", name, options)
     metric = subject.component
     assert isinstance(metric, MetricComponent)
     tones = [
@@ -124,9 +119,8 @@ def check_metric(
 
 def check_reader(name: str, path: str | Path, options: Options = None) -> list[Clip]:
     """The clips at `path`. They must be well formed and in a fixed order, with readable audio."""
-    subject = _Subject("reader", name)
-    read, chosen = subject.load(options)
-    clips = list(read(Path(path), chosen))
+    subject = _Subject("reader", name, options)
+    clips = list(subject.target(Path(path), subject.options))
     subject.must(clips, f"find clips in {path}")
     for clip in clips:
         subject.must(isinstance(clip, Clip), f"give Clips, not {clip!r}")
@@ -138,7 +132,7 @@ def check_reader(name: str, path: str | Path, options: Options = None) -> list[C
         subject.must(usable, f"give audio as a Path or a function, not {clip.audio!r}")
     names = [clip.name for clip in clips]
     subject.must(len(set(names)) == len(names), "give each clip once, with all its captions")
-    again = [clip.name for clip in read(Path(path), chosen)]
+    again = [clip.name for clip in subject.target(Path(path), subject.options)]
     subject.must(again == names, "give the clips in the same order each time")
     for clip in [clip for clip in clips if clip.audio][:_CLIPS_WITH_AUDIO]:
         audio = clip.audio() if callable(clip.audio) else audio_of(clip)
@@ -164,9 +158,8 @@ def check_backend(
 
     from aacsel.decoding.decoder import Decoder
 
-    subject = _Subject("backend", name)
-    load, chosen = subject.load(options)
-    model = load(Path(path), device, chosen)
+    subject = _Subject("backend", name, options)
+    model = subject.target(Path(path), device, subject.options)
     clips = clips or [fake_audio(1.0, 16_000, 440), fake_audio(2.5, 44_100, 2000)]
     subject.must(isinstance(model, StepModel | Captioner), "load a StepModel or a Captioner")
     if isinstance(model, StepModel):
@@ -188,14 +181,12 @@ def check_trainable(
     """
     import torch
 
-    subject = _Subject("backend", name)
-    load, chosen = subject.load(options)
+    subject = _Subject("backend", name, options)
     if target := getattr(subject.component, "trainable", None):
-        model = registry.load(subject.component, target)(
-            Path(path), "cpu", chosen, tuning or Tuning()
-        )
+        trainable = registry.load(subject.component, target)
+        model = trainable(Path(path), "cpu", subject.options, tuning or Tuning())
     else:
-        model = load(Path(path), "cpu", chosen)
+        model = subject.target(Path(path), "cpu", subject.options)
     is_whole = isinstance(model, torch.nn.Module) and isinstance(model, Trainable)
     subject.must(is_whole, "give a torch.nn.Module that is Trainable")
     clips = [fake_audio(1.0, model.sample_rate, 440), fake_audio(2.5, model.sample_rate, 2000)]
@@ -230,7 +221,8 @@ def check_trainable(
         after = log_probs()
         model.save(Path(trained))
         write_card(Path(trained), subject.component.name)
-        loaded = load(Path(trained), "cpu", subject.load(None)[1]).start(clips).next_log_probs()
+        defaults = _Subject("backend", name).options
+        loaded = subject.target(Path(trained), "cpu", defaults).start(clips).next_log_probs()
         subject.must(agree(loaded[0].sort().values, after[0].sort().values), "load what it saves")
         model.restore(Path(start))
         subject.must(torch.allclose(log_probs(), before, atol=1e-4), "restore what it saved")
