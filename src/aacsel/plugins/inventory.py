@@ -66,7 +66,10 @@ class Inventory:
 
     def add(self, entry: Installed) -> None:
         if rival := next((other.package for other in self.entries if _hides(other, entry)), None):
-            qualified = _qualified(entry)
+            qualified = replace(entry.component, name=f"{entry.package}:{entry.component.name}")
+            if isinstance(qualified, MetricComponent):
+                scores = tuple(f"{entry.package}:{score}" for score in qualified.scores)
+                qualified = replace(qualified, scores=scores)
             log.warning(
                 "The %s %r of %s clashes with one of %s. To use it, write %s.",
                 *(entry.kind, entry.component.name, entry.package, rival),
@@ -114,10 +117,9 @@ def _hides(earlier: Installed, later: Installed) -> bool:
         return False
     if first.name == second.name:
         return True
-    if earlier.package == later.package:
+    if earlier.package == later.package or later.kind != "metric":
         return False
-    if not (isinstance(first, MetricComponent) and isinstance(second, MetricComponent)):
-        return False
+    assert isinstance(first, MetricComponent) and isinstance(second, MetricComponent)
     # A second source of a score is welcome where it can stand in, as an estimate does for a tool.
     stands_in = first.check is not None or first.tier not in ("exact", second.tier)
     return any(
@@ -125,13 +127,6 @@ def _hides(earlier: Installed, later: Installed) -> bool:
         for one in first.score_names
         for other in second.score_names
     )
-
-
-def _qualified(entry: Installed) -> Component:
-    component = replace(entry.component, name=f"{entry.package}:{entry.component.name}")
-    if isinstance(component, MetricComponent):
-        return replace(component, scores=tuple(f"{entry.package}:{s}" for s in component.scores))
-    return component
 
 
 def _load(point: metadata.EntryPoint) -> list[tuple[Kind, Component]]:

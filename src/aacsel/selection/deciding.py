@@ -13,20 +13,13 @@ from aacsel.ensembles.entry import CONSENSUS, EnsembleEntry, normalised
 from aacsel.ensembles.reranker import FEATURES
 from aacsel.plugins import registry
 from aacsel.scoring import catalog
-from aacsel.scoring.metrics import sentence_files
-from aacsel.scoring.scorer import MetricOptions
+from aacsel.scoring.metrics.sentence_files import problem
 from aacsel.selection.pool import ModelPool, utility_for
 from aacsel.support import settings
 from aacsel.support.spelling import setting
 
 # Past the first number of captions a clip, about the second are kept.
 _MOST_OFFERS, _SHORTLISTED, _SHORTEST_LIST = 120, 30, 3
-
-
-def _default_goal(metrics: MetricOptions) -> list[str]:
-    """By words alone, a search loses vocabulary and meaning. So it uses any sentence model."""
-    has_model = "model" in metrics.get("sbert_sim", {}) or not sentence_files.problem(metrics)
-    return ["fense", "cider_d"] if has_model else ["spider_fl"]
 
 
 def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str]) -> ModelPool:
@@ -39,7 +32,9 @@ def pool_for(pool: ModelPool, entry: EnsembleEntry, where: str, by: Sequence[str
     guard = getattr(strategy, "guard", None) if entry.guard is None else entry.guard
     if searches:
         if getattr(options, "by", None) == ():
-            named = _default_goal(metrics)
+            # By words alone, a search loses vocabulary and meaning. So it uses any sentence model.
+            lacks_model = "model" not in metrics.get("sbert_sim", {}) and problem(metrics)
+            named = ["spider_fl"] if lacks_model else ["fense", "cider_d"]
         goal = tuple(dict.fromkeys(catalog.known_name(name) or name for name in named))
         features = tuple(map(_feature, _names(options, "features")))
         pool = replace(pool, goal=goal or pool.goal, features=features)

@@ -154,7 +154,7 @@ class NGramTable:
 
     def _count(self, grams: Hashes, references: Mapping[str, Sequence[Tokens]]) -> None:
         """How common each row's n-gram is in the references of all clips but the row's own."""
-        corpus = _counted(tuple(map(tuple, references.values())))
+        self._corpus = corpus = _counted(tuple(map(tuple, references.values())))
         numbers = {clip: number for number, clip in enumerate(references)}
         clips = [clip.name for clip in self._candidates.clips]
         same = match_names(references, clips)
@@ -166,9 +166,8 @@ class NGramTable:
         places: Indices = ngrams.HashTable(corpus.grams).places(grams)
         self._documents = corpus.documents[places] - (self.own > 0)
         self._prior = np.maximum(corpus.totals[places] - self.own, 0)
-        self._log_clips, self._inverse_norms = corpus.log_clips, corpus.inverse_norms
         # An n-gram that matches is in the clip's own references, and so in one document more.
-        self.idf = self._log_clips - np.log(self._documents + 1)
+        self.idf = corpus.log_clips - np.log(self._documents + 1)
 
     def features(self, rows: NDArray[np.bool_], probabilities: Floats) -> regression.Features:
         """For rows of one order. `probabilities` holds those of the order below."""
@@ -193,10 +192,10 @@ class NGramTable:
     def expected_cider(self, probabilities: Floats, length: tuple[float, float]) -> Floats:
         """Per candidate, if each row's n-gram is in a reference with that probability."""
         entries, rows = self._entries, self._row_of_entry
-        values = self._log_clips - np.log(np.maximum(self._documents, 1))
+        values = self._corpus.log_clips - np.log(np.maximum(self._documents, 1))
         norms = np.sqrt(entries.sum_by_order((entries.count * values[rows]) ** 2))
         matches = entries.sum_by_order((probabilities * self.idf**2)[rows])
-        gains = (matches * _inverse(norms)) @ self._inverse_norms * 10 / ORDERS
+        gains = (matches * _inverse(norms)) @ self._corpus.inverse_norms * 10 / ORDERS
         mean, variance = length
         gains *= np.exp(-((entries.lengths - mean) ** 2) / (2 * (LENGTH_SIGMA**2 + variance)))
         by_candidate = np.zeros(len(self._candidates.captions))

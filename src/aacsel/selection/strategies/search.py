@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations, groupby, islice
 from math import comb, gcd
 from typing import TYPE_CHECKING
 
@@ -126,17 +126,15 @@ def exhaustive(pool: Pool, options: ExhaustiveOptions) -> Choice:
             f"Raise {own_setting('budget')}, {smaller}or use {setting('strategy', 'greedy')}."
         )
     objective = Objective(pool, options.by)
-    best_of_size: dict[int, Trial] = {}
-    for counts in subsets(objective.ranked, largest):
-        trial = measured(pool, counts)
-        if objective.of(trial) > objective.of(best_of_size.setdefault(len(counts), trial)):
-            best_of_size[len(counts)] = trial
-    best = max(best_of_size.values(), key=objective.of)
+    trials = (measured(pool, counts) for counts in subsets(objective.ranked, largest))
+    sizes = groupby(trials, lambda trial: len(trial.members))
+    best_of_size = [max(alike, key=objective.of) for _, alike in sizes]
+    best = max(best_of_size, key=objective.of)
     return Choice(
         best.members,
         excluded=dict.fromkeys(objective.ranked, f"not in the best subset on {objective.label}"),
         note=f"All {count:,} subsets of up to {largest} models were tried, with equal weights.",
-        trace=list(best_of_size.values()),
+        trace=best_of_size,
     )
 
 
