@@ -26,10 +26,10 @@ CLASSES = "frog,crackling_fire,engine,coughing,pig,crow,thunderstorm,clock_alarm
 ESC10 = (
     "chainsaw,clock_tick,crackling_fire,crying_baby,dog,helicopter,rain,rooster,sea_waves,sneezing"
 )
-TRAINING_SCENES, TEST_SCENES = 240, 100
+TRAINING_SCENES, TEST_SCENES = 160, 60
 METRICS = ("cider_d", "rouge_l", "broken")
-FINETUNE = '[finetune]\ndata = "training.csv"\nsteps = 150\nbatch_size = 8\n'
-SCST = '[scst]\ndata = "training.csv"\nsteps = 60\nbatch_size = 4\n'
+FINETUNE = '[finetune]\ndata = "training.csv"\nsteps = 100\nbatch_size = 8\n'
+SCST = '[scst]\ndata = "training.csv"\nsteps = 40\nbatch_size = 4\n'
 SYSTEMS = {"xe": [1, 0], "rl": [0, 1], "4:1": [4, 1], "1:1": [1, 1]}
 """The weights of the cross-entropy model and of the SCST model that starts from it."""
 
