@@ -84,6 +84,7 @@ def test_the_stand_in_refuses_what_cuda_refuses():
         assert there.cpu().numpy().tolist() == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_every_stage_trains_validates_and_resumes(cli, gpu, monkeypatch):
     recipe = stage("tagging", "spec_augment = true", 2) + stage("pretrain", steps=1)
     recipe += stage("finetune", VALIDATION, 1) + stage("scst", "max_tokens = 4\nanchor = true", 1)

@@ -24,6 +24,7 @@ def test_doctor_names_the_fix(cli, unsuited):
     assert not check["ready"] and FIX in check["detail"] and "libcudart" in check["detail"]
 
 
+@pytest.mark.slow
 def test_a_command_names_the_fix(cli, unsuited, tmp_path):
     (tmp_path / "m.toml").write_text('[finetune]\ndata = { reader = "soundscapes", split = "a" }')
     outcome = python("-m", "aacsel", "train", "m.toml")

@@ -287,7 +287,7 @@ def test_results_have_exported_types_and_short_reprs():
         aacsel.ScoreReport: (report, r"9 systems on 40 clips; best m\d: cider_d=.*spider_fl≈"),
         aacsel.Selection: (
             chosen,
-            r"all keeps m\d 0\.11.* 5 more; chosen on: cider_d=.*spider_fl≈",
+            r"all keeps <Ensemble: m\d 0\.11.* 5 more; Vote>; chosen on: cider_d=.*spider_fl≈",
         ),
         aacsel.Captions: (chosen.captions, "and 37 more"),
         aacsel.Scorer: (aacsel.Scorer(references, "bleu_1,fer"), "40 clips: bleu_1, ≈fer"),

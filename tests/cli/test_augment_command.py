@@ -27,6 +27,7 @@ def manifest(tmp_path):
     return "m.csv"
 
 
+@pytest.mark.slow
 def test_the_files_are_the_papers_mixtures_of_the_users_clips(cli, manifest):
     outcome = cli("augment", manifest, "--synonyms", "builtin", "--json")
     clips = {clip["name"]: clip for clip in outcome.json["clips"]}

@@ -62,6 +62,7 @@ def caption(cli, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_with_the_clips_that_are_left(caption):
     whole = caption("model").json
     killed = python("counted.py", 3, "caption", "model", "clips", *SHORT, "-o", "out.csv")
@@ -79,6 +80,7 @@ def test_captions_survive_an_output_that_cannot_be_written(caption):
     assert len(read_predictions("out.csv").captions) == 7
 
 
+@pytest.mark.slow
 def test_nothing_is_reused_for_other_settings_audio_or_weights(caption):
     save_model(random_model(1, 4), Path("second"))
     for before, after in (
@@ -103,6 +105,7 @@ def test_nothing_is_reused_for_other_settings_audio_or_weights(caption):
     assert caption("model").json == caption("second").json
 
 
+@pytest.mark.slow
 def test_two_processes_caption_every_clip_once_and_one_writes(caption):
     Path("clips/3.wav").write_text("not audio")
     alone = caption("model")
@@ -135,6 +138,7 @@ def test_a_consensus_equals_combining_the_members_lists_and_says_whose_each_is(c
     assert len(Path("from.csv").read_text().splitlines()) == 8
 
 
+@pytest.mark.slow
 def test_a_named_ensemble_brings_its_guard_and_its_samples(caption):
     save_model(random_model(1, 4), Path("second"))
     Path("ensembles.toml").write_text(

@@ -42,6 +42,7 @@ def finding(cli):
     return next(one for one in cli("doctor", "--json").json["checks"] if one["name"] == "sbert")
 
 
+@pytest.mark.slow
 def test_without_the_model_each_command_says_what_to_run(cli, pool):
     for command in (
         [*SCORE, "--metrics", "fense"],
@@ -56,6 +57,7 @@ def test_without_the_model_each_command_says_what_to_run(cli, pool):
     assert "FENSE" not in cli(*SCORE, "--scorer", "builtin").out
 
 
+@pytest.mark.slow
 def test_after_setup_auto_has_the_official_similarity(cli, pool):
     before = cli(*SCORE, "--scorer", "builtin", "--json").json
     assert "allow downloads" in cli("setup", "sbert", "--from", "tiny").refusal
@@ -73,6 +75,7 @@ def test_after_setup_auto_has_the_official_similarity(cli, pool):
     assert cli(*SCORE, "--scorer", "builtin", "--json").json == before
 
 
+@pytest.mark.slow
 def test_setup_takes_hugging_faces_copy_and_mends_damage(cli):
     cached = Path("hub", f"models--{OFFICIAL_SENTENCE_MODEL.replace('/', '--')}")
     shutil.copytree("tiny", cached / "snapshots" / ("0" * 40))

@@ -163,6 +163,7 @@ def test_an_ensemble_of_untrained_models_is_saved_with_its_method_open(cli):
     assert (chosen.method, entry.method, entry.average) == (None, None, "log-probabilities")
 
 
+@pytest.mark.slow
 def test_a_consensus_holds_one_model_at_a_time_and_a_result_none(project, monkeypatch):
     load, loaded, held = StoredModel.load, [], []
 

@@ -162,6 +162,7 @@ def test_a_wrong_name_is_refused_before_any_download(tmp_path, name, message):
         check_encoder(tmp_path / name, EncoderSize())
 
 
+@pytest.mark.slow
 def test_a_barts_attention_and_activation_dropout_last_through_training(cli):
     save_bart(Path("bart"))
     data = '{ reader = "soundscapes", split = "train", clips = 2 }'

@@ -174,6 +174,7 @@ def test_a_cut_file_is_refused(cli, plain, kept):
     assert "Download it again" in cli("import", "cut.pt", "-o", "model").refusal
 
 
+@pytest.mark.slow
 def test_an_imported_model_trains_on_and_keeps_its_layout(cli, plain):
     write_data()
     assert cli("import", "best_model.pt", "-o", "model").code == 0

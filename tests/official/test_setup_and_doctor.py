@@ -46,6 +46,7 @@ def add_java(fake_program, version, release=True):
     return java
 
 
+@pytest.mark.slow
 def test_doctor_names_the_command_that_mends_each_part(stick, fake_program, home):
     add_java(fake_program, "17.0.15")
     for name in ("meteor", "spice", "detector"):

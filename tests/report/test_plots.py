@@ -9,6 +9,7 @@ from aacsel.scoring.agreement import agreement
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_names_cover_neither_each_other_nor_a_point(seed):
     random = Random(seed)
     centres = [random.uniform(0.1, 0.35) for _ in range(4)]

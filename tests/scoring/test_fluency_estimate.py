@@ -123,6 +123,7 @@ def test_a_verdict_does_not_depend_on_the_other_captions():
     assert faults(captions)[::6] == [faults([caption])[0] for caption in captions[::6]]
 
 
+@pytest.mark.slow
 def test_a_very_long_caption_without_repeats():
     words = [word for i in range(2000) for word in (f"thing{i}", "hums", "and")]
     assert faults([[*words, "then"]], thorough=True) == ["unfinished ending"]

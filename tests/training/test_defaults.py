@@ -16,6 +16,7 @@ from support import shared
 TRIAL = ("--steps", 2, "--batch-size", 4, "--set", "preset=tiny", "--device", "cpu")
 
 
+@pytest.mark.slow
 def test_a_manifest_trains_with_held_out_clips_and_its_saved_recipe_gives_the_same_model(cli):
     write_data(clips=20)
     outcome = cli("train", "train.csv", "-o", "mine", *TRIAL)

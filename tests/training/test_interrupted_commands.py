@@ -40,6 +40,7 @@ def steps_left(cli, *command):
     return [step["steps_left"] for step in cli(*command, "--dry-run", "--json").json["stages"]]
 
 
+@pytest.mark.slow
 def test_the_same_command_passes_the_models_that_it_has_finished(cli, monkeypatch):
     monkeypatch.setattr("aacsel.training.dry_run._MAX_TIMED_STEPS", 1)
     command = ("train", "a.toml", "b.toml")

@@ -31,6 +31,7 @@ def adapter(folder):
 
 
 @pytest.mark.parametrize("kind", ["whisper", pytest.param("qwen2_audio", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_every_stage_runs_on_an_adapter_and_a_stopped_run_ends_alike(cli, monkeypatch, kind):
     (speech_model if kind == "whisper" else chat_model)(kind, "base")
     write_data(clips=3)

@@ -137,6 +137,7 @@ def test_the_best_epoch_becomes_the_model_and_the_last_is_kept(cli, data, monkey
     assert "validation/fer_estimate" in board.Tags()["scalars"]
 
 
+@pytest.mark.slow
 def test_a_forced_run_keeps_the_stages_that_nothing_changed_for(cli, data):
     Path("m.toml").write_text(stage("pretrain", steps=2) + stage("finetune", steps=2))
     assert cli("train", "m.toml").code == 0

@@ -27,6 +27,7 @@ def weights(name, part):
     return getattr(load_model(Path(name)), part).state_dict()
 
 
+@pytest.mark.slow
 def test_stages_that_recipes_share_run_once_and_change_no_result(cli):
     recipes(plain=BASE, tuned=f"{BASE}[finetune]\n{DATA}synonyms = true\n[scst]\n{DATA}")
     together = cli("train", "plain.toml", "tuned.toml", "--json", "--device", "cpu")
@@ -52,6 +53,7 @@ def test_stages_that_recipes_share_run_once_and_change_no_result(cli):
     )
 
 
+@pytest.mark.slow
 def test_a_data_set_that_is_named_in_two_ways_counts_once_for_the_vocabulary(cli):
     recipes(plain=f"{BASE}[finetune]\n{DATA}")
     Path("deep").mkdir()
@@ -61,6 +63,7 @@ def test_a_data_set_that_is_named_in_two_ways_counts_once_for_the_vocabulary(cli
     assert card("deep/rl")["stages"]["finetune"] == card("plain")["stages"]["finetune"]
 
 
+@pytest.mark.slow
 def test_going_on_from_an_rl_model_stays_rl_and_weights_are_not_replaced_unasked(cli):
     recipes(first=f"{BASE}[scst]\n{DATA}", second=f'init = "first"\n[finetune]\n{DATA}')
     assert cli("train", "first.toml", "second.toml").code == 0
@@ -69,6 +72,7 @@ def test_going_on_from_an_rl_model_stays_rl_and_weights_are_not_replaced_unasked
     assert cli("train", "second.toml", "--force").code == 0
 
 
+@pytest.mark.slow
 def test_a_project_trains_what_lacks_weights_and_keeps_others_predictions(cli):
     recipes(a=BASE, b=BASE)
     theirs = {f"v-000{i}.wav": "kept" for i in range(3)}

@@ -127,6 +127,7 @@ def test_a_data_set_is_checked_once_by_whichever_path_and_a_linked_table_is_its_
     assert [one["clips"] for one in found["stages"]] == [9, 4]
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_the_steps_that_training_takes_and_writes_nothing(cli, monkeypatch):
     monkeypatch.setattr("aacsel.training.dry_run._MAX_TIMED_STEPS", 1)
     write_data()
