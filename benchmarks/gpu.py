@@ -11,6 +11,7 @@ Last comes Qwen2-Audio-7B, against its own processor and `generate` in batches o
 """
 
 import argparse
+import logging
 import os
 import tempfile
 import time
@@ -128,6 +129,7 @@ def main():
     parser.add_argument("--clips", type=int, default=2048)
     parser.add_argument("--preset", default="paper", help="base is a rehearsal for a CPU.")
     arguments = parser.parse_args()
+    logging.getLogger("aacsel").setLevel(logging.ERROR)  # Every caption is cut, on purpose.
     with tempfile.TemporaryDirectory() as home:
         os.environ["AACSEL_HOME"] = home
         clips = generated_clips(arguments.clips, Path(home))

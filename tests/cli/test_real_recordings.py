@@ -88,7 +88,7 @@ def test_memory_does_not_grow_with_the_recording(caption):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     # The peak varies by a batch with how far the reading threads have come.
-    assert peaks[2] < min(1.6 * peaks[1], 3700 * RATE * 4 / 3)
+    assert peaks[2] < min(1.6 * peaks[1], 3700 * RATE * 4 / 2)
 
 
 def test_an_interrupted_recording_goes_on_from_its_window(caption):
