@@ -37,7 +37,7 @@ PEER_CLIPS = 100
 class NoWork:
     """A step model, with its vocabulary and its hypotheses, that always says the same."""
 
-    fingerprint, end_token = "no work", 0
+    fingerprint, end_token, size = "no work", 0, 0
 
     def __init__(self):
         self.vocabulary, self._table = self, (20 * torch.eye(len(WORDS) + 1)).log_softmax(dim=1)
