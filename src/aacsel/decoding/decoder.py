@@ -23,7 +23,7 @@ from aacsel.support.spelling import setting
 log = logging.getLogger(__name__)
 
 _CLIPS, _TEXTS_AT_ONCE = 32, 512
-# More gains little, and the host holds two such batches of audio.
+# These bound the host's memory, which holds two such batches of audio.
 _GPU_CLIPS, _GPU_SECONDS = 512, 512 * 30
 T = TypeVar("T")
 U = TypeVar("U")
@@ -54,7 +54,7 @@ class Decoder:
         self._options = replace(options, max_tokens=self._max_tokens)
         self._on_cuda = torch.cuda.is_initialized()
         precision = traits.precision if options.precision == "auto" else options.precision
-        # A GPU encodes a clip sooner than a disk takes its features.
+        # The cache takes about 500 clips' features a second, which would cap a fast GPU.
         cached = not self._on_cuda if options.cache_features is None else options.cache_features
         self.runtime = Runtime(precision, cache_features=cached)
         self._most_clips = traits.max_hypotheses / max(options.beam_size, samples)

@@ -20,11 +20,6 @@ Model = StepModel | Captioner
 _TINY_PARAMETERS = 1_000_000
 
 
-def resolved_precision(precision: str, device: str) -> str:
-    """What `auto` stands for on `device`."""
-    return "float32" if precision == "auto" else precision
-
-
 def is_out_of_memory(error: BaseException | None) -> bool:
     import torch
 
@@ -134,8 +129,9 @@ class StoredModel:
         from aacsel.models.runtime import Runtime
 
         backend, options, device = self.component(), self.settings(), pick_device(device)
-        if backend.name != HUB_BACKEND:  # Its default depends on how a model is stored.
-            precision = resolved_precision(precision, device)
+        # A Hugging Face model's default depends on how it is stored.
+        if precision == "auto" and backend.name != HUB_BACKEND:
+            precision = "float32"
         with registry.isolated(backend), Runtime(precision).batch():
             model = registry.load(backend)(self.path, device, options)
             if not isinstance(model, StepModel | Captioner):

@@ -22,7 +22,6 @@ from aacsel.models.hub import families, names
 from aacsel.models.hub.families import Family
 from aacsel.models.hub.names import PublicModel
 from aacsel.models.hub.weights import Adapter, read_network, shared_network
-from aacsel.models.loading import resolved_precision
 from aacsel.support import hub
 from aacsel.support.cache import digest
 from aacsel.support.spelling import setting
@@ -114,13 +113,12 @@ class _Files:
         templates = [file.read_text("utf-8") for file in self.folder.glob("chat_template.*")]
         return "<|AUDIO|>" in f"{templates} {self.processors[0].tokenizer.chat_template}"
 
-    def dtype(self, precision: str, device: str) -> torch.dtype:
+    def dtype(self, precision: str) -> torch.dtype:
         """By default, a chat model keeps the type that it is stored in."""
         stored = self.config.dtype or self.config.get_text_config().dtype
         if self.chat and precision in ("auto", "int8") and isinstance(stored, torch.dtype):
             return stored
-        halved = resolved_precision(precision, device) == "bfloat16"
-        return torch.bfloat16 if halved else torch.float32
+        return torch.bfloat16 if precision == "bfloat16" else torch.float32
 
     def family(self, network: Any) -> Family:
         if self.chat:
@@ -139,7 +137,7 @@ def load(path: Path, device: str, options: HubOptions) -> HubCaptioner:
     precision = current_run().precision
     with hub.loading(options.model or str(path), names.WHAT_TO_NAME):
         files = _files(path, options)
-        model, adapter, dtype = files.model, files.adapter, files.dtype(precision, device)
+        model, adapter, dtype = files.model, files.adapter, files.dtype(precision)
         read = read_network if adapter and adapter.changes_base else shared_network
         network = read(files.kind, model.name, files.config, device, dtype)
         family = files.family(network)
@@ -206,7 +204,7 @@ class HubTrainable(nn.Module):
         super().__init__()
         self._files, rank = files, tuning.lora_rank
         # Small steps would be rounded away in bfloat16. An adapter's weights are float32 anyway.
-        dtype = files.dtype("auto" if rank and files.chat else "float32", device)
+        dtype = files.dtype("auto" if rank and files.chat else "float32")
         network = read_network(files.kind, files.model.name, files.config, device, dtype)
         self.family = family = files.family(network)
         adapted = files.adapter.put_on(network) if files.adapter else None
